@@ -1,0 +1,18 @@
+"""Datasets, words and batches. Everything here stays on the host."""
+
+from minimtvc.data.dataset import Dataset
+from minimtvc.data.examples import Continuations, Descriptions
+from minimtvc.data.features import Features
+from minimtvc.data.sequences import Pairs, Sequences
+from minimtvc.data.vocabulary import Vocabulary, tokenize
+
+__all__ = [
+    "Continuations",
+    "Dataset",
+    "Descriptions",
+    "Features",
+    "Pairs",
+    "Sequences",
+    "Vocabulary",
+    "tokenize",
+]

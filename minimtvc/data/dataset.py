@@ -1,0 +1,70 @@
+"""A dataset folder: `train.tsv`, `val.tsv`, `test.tsv` and `features.h5`, or some of them."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Self
+
+from minimtvc.data.features import Features
+from minimtvc.data.tables import FilePath, Table, read_table, write_table
+from minimtvc.errors import InputError
+
+SPLITS = ("train", "val", "test")
+
+
+@dataclass(frozen=True, repr=False)
+class Dataset:
+    """Captioning has tables and features; entailment only tables; prediction only features."""
+
+    name: str
+    tables: dict[str, Table] = field(default_factory=dict)
+    features: Features | None = None
+
+    @classmethod
+    def open(cls, folder: FilePath) -> Self:
+        folder = Path(folder)
+        if not folder.is_dir():
+            raise InputError(f"There is no dataset folder at {folder}.")
+        files = {split: folder / f"{split}.tsv" for split in SPLITS}
+        tables = {split: read_table(file) for split, file in files.items() if file.exists()}
+        features = Features.open(folder) if (folder / "features.h5").exists() else None
+        return cls(str(folder), tables, features)
+
+    def save(self, folder: FilePath) -> None:
+        """Write a new dataset folder."""
+        folder = Path(folder)
+        folder.mkdir(parents=True)
+        for split, table in self.tables.items():
+            write_table(folder / f"{split}.tsv", table)
+        if self.features is not None:
+            self.features.save(folder / "features.h5")
+
+    def table(self, split: str) -> Table:
+        """One split's clips or premises, each with its sentences."""
+        if split not in SPLITS:
+            raise InputError(f"Unknown split {split!r}. Choose {', '.join(SPLITS)}.")
+        if split not in self.tables:
+            raise InputError(f"{self.name} has no {split}.tsv.")
+        if not self.tables[split]:
+            raise InputError(f"{self.name}: {split}.tsv is empty. It needs at least one row.")
+        return self.tables[split]
+
+    def require_features(self) -> Features:
+        if self.features is None:
+            raise InputError(f"{self.name} has no features.h5, so it has no clips to read.")
+        return self.features
+
+    def sentences(self, split: str = "train") -> Iterator[str]:
+        """All the text of a split, row by row: the captions, or the premises and hypotheses."""
+        for key, sentences in self.table(split).items():
+            for sentence in sentences:
+                if self.features is None:
+                    yield key
+                yield sentence
+
+    def __repr__(self) -> str:
+        sources = "premises" if self.features is None else "clips"
+        parts = [f"{split}: {len(table):,} {sources}" for split, table in self.tables.items()]
+        if self.features is not None:
+            parts.append(f"features: {len(self.features.clips):,} clips")
+        return f"Dataset({self.name}; {', '.join(parts)})"

@@ -1,0 +1,157 @@
+"""Frame features: one (frames, width) array a clip, read from disk as they are needed."""
+
+import hashlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+
+from minimtvc.backend import Array
+from minimtvc.data.tables import FilePath
+from minimtvc.errors import InputError, a_few
+
+MAX_FRAMES = 50
+CACHE_BYTES = 256 * 2**20
+
+
+class Provenance(NamedTuple):
+    """What made the features. None stands for "not recorded"."""
+
+    width: int
+    backbone: str | None = None
+    fps: float | None = None
+
+    def require_same(self, other: "Provenance", mine: str, theirs: str) -> None:
+        """Features of another backbone or rate mean something else, even at the same width."""
+        for name, own, foreign in zip(self._fields, self, other, strict=True):
+            if None not in (own, foreign) and own != foreign:
+                raise InputError(
+                    f"The feature {name} is {foreign} in {theirs}, but {own} in {mine}. "
+                    "Use features that were extracted in the same way."
+                )
+
+
+class Features:
+    """Clips by id. `arrays` may be a dict, an open HDF5 file, or anything else like them."""
+
+    def __init__(
+        self,
+        arrays: Mapping[str, Any],
+        name: str = "the features",
+        *,
+        backbone: str | None = None,
+        fps: float | None = None,
+    ) -> None:
+        self.arrays = arrays
+        self.name = name
+        self.backbone = backbone
+        self.fps = fps
+        self.clips = list(arrays)
+        self._cache: dict[tuple[str, int], Array] = {}
+        self._cached_bytes = 0
+        if not self.clips:
+            raise InputError(f"There are no clips in {name}.")
+
+    @classmethod
+    def open(cls, path: FilePath) -> Self:
+        """Open an HDF5 file, a dataset folder, a `.npy` file or a folder of them."""
+        import h5py  # here, so that importing a model loads nothing but NumPy
+
+        path = Path(path)
+        if (path / "features.h5").exists():
+            path /= "features.h5"
+        if not path.exists():
+            raise InputError(f"{path} does not exist.")
+        if path.is_dir() or path.suffix == ".npy":
+            files = sorted(path.glob("[!.]*.npy")) if path.is_dir() else [path]
+            if not files:
+                raise InputError(f"{path} has no features.h5 and no .npy files.")
+            return cls(_NpyFiles(files), str(path))
+        try:
+            file = h5py.File(path, "r", locking="best-effort")
+        except OSError as error:
+            raise InputError(f"{path} is not a whole, readable HDF5 file: {error}") from None
+        backbone, fps = file.attrs.get("backbone"), file.attrs.get("fps")
+        if isinstance(backbone, bytes):
+            backbone = backbone.decode()
+        return cls(file, str(path), backbone=backbone, fps=None if fps is None else float(fps))
+
+    def save(self, path: FilePath) -> None:
+        import h5py
+
+        with h5py.File(path, "w-") as file:
+            recorded = {"backbone": self.backbone, "fps": self.fps}
+            file.attrs.update({name: value for name, value in recorded.items() if value})
+            for clip in self.clips:
+                file.create_dataset(clip, data=self.arrays[clip], compression="gzip")
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance(self.frames(self.clips[0], 1).shape[1], self.backbone, self.fps)
+
+    def frames(self, clip: str, limit: int = MAX_FRAMES) -> Array:
+        """The clip's first `limit` frames: (frames, width), float32, read-only."""
+        if (clip, limit) in self._cache:
+            return self._cache[clip, limit]
+        frames = self._read(clip, limit)
+        frames.flags.writeable = False
+        # Batches are shuffled, so keeping the first comers does as well as any cleverer rule.
+        if self._cached_bytes + frames.nbytes <= CACHE_BYTES:
+            self._cache[clip, limit] = frames
+            self._cached_bytes += frames.nbytes
+        return frames
+
+    def check(self, clips: Iterable[str], limit: int = MAX_FRAMES) -> str:
+        """Read every one of these clips, refusing a bad one. Returns a digest of their values."""
+        clips, known = list(clips), set(self.clips)
+        if missing := [clip for clip in clips if clip not in known]:
+            raise InputError(
+                f"{self.name} has no features for clip {a_few(missing)}. "
+                f"Its clips are named like {self.clips[0]!r}."
+            )
+        width, digest = self.provenance.width, hashlib.sha256()
+        for clip in clips:
+            frames = self.frames(clip, limit)
+            if frames.shape[1] != width:
+                raise InputError(
+                    f"{self.name}: clip {clip!r} has features of width {frames.shape[1]}, "
+                    f"but clip {self.clips[0]!r} has width {width}. They must all agree."
+                )
+            digest.update(f"{clip}{frames.shape}".encode() + frames.tobytes())
+        return digest.hexdigest()
+
+    def _read(self, clip: str, limit: int) -> Array:
+        place = f"{self.name}: clip {clip!r}"
+        try:
+            stored = self.arrays[clip]
+            shape = getattr(stored, "shape", ())
+            is_matrix = len(shape) == 2 and 0 not in shape and stored.dtype.kind in "fiu"
+            frames = np.array(stored[:limit], dtype=np.float32) if is_matrix else None
+        except (KeyError, OSError, ValueError, EOFError) as error:
+            raise InputError(f"{place} cannot be read: {error}") from None
+        if frames is None:
+            raise InputError(f"{place} must be a (frames, width) array of numbers, not {shape}.")
+        if not np.isfinite(frames).all():
+            raise InputError(f"{place} has NaN or infinite features. Extract it again.")
+        return frames
+
+
+class _NpyFiles(Mapping[str, Any]):
+    """Files named `<id>.npy` or `<id>.avi.npy`, by id."""
+
+    def __init__(self, files: Iterable[Path]) -> None:
+        self.files: dict[str, Path] = {}
+        for file in files:
+            first = self.files.setdefault(file.stem.removesuffix(".avi"), file)
+            if first != file:
+                raise InputError(f"{first} and {file} are the same clip. Remove one.")
+
+    def __getitem__(self, clip: str) -> Any:
+        return np.load(self.files[clip], mmap_mode="r")
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.files)
+
+    def __len__(self) -> int:
+        return len(self.files)

@@ -1,0 +1,97 @@
+"""The shapes world as three datasets, with the truth about every clip."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from minimtvc.backend import Array, Indices
+from minimtvc.data.dataset import Dataset
+from minimtvc.data.features import Features
+from minimtvc.data.shapes.events import Story, entailments, random_story, true_captions
+from minimtvc.data.shapes.pixels import film
+from minimtvc.data.tables import FilePath, Table
+from minimtvc.errors import InputError
+
+
+@dataclass(frozen=True, repr=False)
+class World:
+    captioning: Dataset
+    prediction: Dataset
+    entailment: Dataset
+    stories: dict[str, Story]  # by clip
+    frame_events: dict[str, Indices]  # by clip: the event that each frame shows, -1 for none
+
+    def is_true(self, clip: str, caption: str) -> bool:
+        """Does the caption tell every event of the clip rightly, and in the right order?"""
+        return caption.replace("slides", "moves") in true_captions(self.stories[clip])
+
+    def alignment(self, clip: str, caption: str) -> Array:
+        """(words, frames): True where the frame shows the event that the word describes."""
+        if not self.is_true(clip, caption):
+            raise InputError(f"{caption!r} is not a true caption of {clip}.")
+        word_events = true_captions(self.stories[clip])[caption.replace("slides", "moves")]
+        return np.array([self.frame_events[clip] == event for event in word_events])
+
+    def save(self, folder: FilePath) -> dict[str, Path]:
+        """Write a dataset folder for each task. Returns them, by task."""
+        folders = {task: Path(folder, task) for task in ("captioning", "prediction", "entailment")}
+        for task, path in folders.items():
+            getattr(self, task).save(path)
+        return folders
+
+
+def shapes_world(
+    *,
+    train_clips: int = 3000,
+    held_out: int = 100,
+    unlabelled_clips: int = 1000,
+    train_premises: int = 2000,
+    seed: int = 0,
+) -> World:
+    """Generate a world. `held_out` sizes each validation and test split. No story is used twice."""
+    generator = np.random.default_rng(seed)
+    used: set[Story] = set()
+    stories: dict[str, Story] = {}
+    frame_events: dict[str, Indices] = {}
+
+    def new_story() -> Story:
+        while (story := random_story(generator)) in used:
+            pass
+        used.add(story)
+        return story
+
+    def new_clips(prefix: str, count: int) -> dict[str, Array]:
+        clips = {}
+        for clip in (f"{prefix}{number:04}" for number in range(count)):
+            stories[clip] = new_story()
+            clips[clip], frame_events[clip] = film(stories[clip], generator)
+        return clips
+
+    def new_premises(count: int) -> Table:
+        told = [new_story() for _ in range(count)]
+        return {str(generator.choice(list(true_captions(s)))): entailments(s) for s in told}
+
+    # The held-out parts come first, so that they do not depend on the training sizes.
+    clips = {split: new_clips(split, held_out) for split in ("test", "val")}
+    premises = {split: new_premises(held_out) for split in ("test", "val")}
+    clips["train"] = new_clips("train", train_clips)
+    premises["train"] = new_premises(train_premises)
+    unlabelled = new_clips("unlabelled", unlabelled_clips)
+
+    captions = {
+        split: {clip: list(true_captions(stories[clip])) for clip in clips[split]}
+        for split in clips
+    }
+    captioned = clips["train"] | clips["val"] | clips["test"]
+    return World(
+        Dataset("the shapes world's captioned clips", captions, _features(captioned)),
+        Dataset("the shapes world's unlabelled clips", {}, _features(unlabelled)),
+        Dataset("the shapes world's entailments", premises),
+        stories,
+        frame_events,
+    )
+
+
+def _features(clips: dict[str, Array]) -> Features:
+    return Features(clips, "the shapes world", backbone="pixels")

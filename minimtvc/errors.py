@@ -1,0 +1,14 @@
+"""The one exception that means "fix your input", as opposed to "report a bug"."""
+
+from collections.abc import Iterable
+
+
+class InputError(ValueError):
+    """A mistake in a file, option or argument. The message names it and says what to do."""
+
+
+def a_few(names: Iterable[object], limit: int = 3) -> str:
+    """List the first few names for a message, and count the rest."""
+    quoted = [repr(str(name)) for name in names]
+    rest = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
+    return ", ".join(quoted[:limit]) + rest

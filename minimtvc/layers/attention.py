@@ -1,0 +1,148 @@
+"""Additive attention. At each decoder step, with encoder outputs h_i and the query h_{t-1}:
+
+e_i     = w . tanh(W_e h_i + b + W_d h_{t-1})      (Eq. 5)
+alpha   = softmax(e), over the real steps i        (Eq. 4)
+context = sum_i alpha_i h_i                        (Eq. 3)
+
+The keys W_e h_i + b are the same at every step, so `remember` computes them once.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from minimtvc.backend import Array, Indices, array_module
+from minimtvc.layers.linear import Linear, LinearCache
+from minimtvc.layers.packing import Packing
+from minimtvc.layers.parameter import Init, Layer
+from minimtvc.layers.shares import Outer, Shares, add_shares
+from minimtvc.layers.softmax import softmax, softmax_backward
+
+
+class Memory(NamedTuple):
+    """What the decoder looks back at. Batch first, so that each row's steps lie together."""
+
+    values: Array  # (B, S, M): the encoder's outputs
+    keys: Array  # (B, S, A)
+    is_real: Array  # (B, S): False on padding
+
+    def take(self, rows: Indices | slice) -> "Memory":
+        return Memory(*(part[rows] for part in self))
+
+
+class MemoryCache(NamedTuple):
+    key: LinearCache
+    slots: tuple[Indices, Indices]  # the (row, step) of the memory that each packed row went to
+
+
+class AttentionCache(NamedTuple):
+    query: Array  # (B, H)
+    values: Array  # (B, S, M)
+    hidden: Array  # (B, S, A): the tanh of Eq. 5
+    weights: Array  # (B, S): alpha
+
+
+class AttentionGradients(NamedTuple):
+    """What one step's attention sends back."""
+
+    d_query: Array  # (B, H)
+    d_keys: Array  # (B, S, A)
+    d_values: Any  # alpha_i * d_context, as an Outer that `sum_value_gradients` multiplies out
+    shares: Shares
+
+
+class AdditiveAttention(Layer):
+    def __init__(self, memory_size: int, hidden_size: int, init: Init) -> None:
+        self.key = Linear(memory_size, hidden_size, init)  # W_e and b
+        self.W_d = init(hidden_size, hidden_size)
+        self.w = init(hidden_size)
+
+    def remember(
+        self, encoded: Array, packing: Packing, place: Indices
+    ) -> tuple[Memory, MemoryCache]:
+        """Lay out encoded: (N, M) as a memory, with sequence b in row place[b]."""
+        xp = array_module(encoded)
+        keys, key_cache = self.key.forward(encoded)
+        slots = (place[packing.sequence], packing.time)
+
+        def lay_out(rows: Array) -> Array:
+            grid = xp.zeros((len(place), len(packing.steps), *rows.shape[1:]), rows.dtype)
+            grid[slots] = rows
+            return grid
+
+        memory = Memory(lay_out(encoded), lay_out(keys), lay_out(xp.asarray(packing.is_real)))
+        return memory, MemoryCache(key_cache, slots)
+
+    def step(self, query: Array, memory: Memory) -> tuple[Array, Any]:
+        """query: (B, H). Returns the context: (B, M)."""
+        xp = array_module(query)
+        hidden = xp.tanh(memory.keys + (query @ self.W_d.value.T)[:, None])
+        scores = hidden @ self.w.value  # Eq. 5
+        weights = softmax(xp.where(memory.is_real, scores, -np.inf))  # Eq. 4; exp(-inf) = 0
+        context = (weights[:, None] @ memory.values)[:, 0]  # Eq. 3
+        return context, AttentionCache(query, memory.values, hidden, weights)
+
+    def step_backward(self, d_context: Array, cache: Any) -> AttentionGradients:
+        """d_context: (B, M). The three equations again, last first."""
+        query, values, hidden, weights = cache
+        d_weights = (values @ d_context[:, :, None])[:, :, 0]  # Eq. 3
+        d_scores = softmax_backward(d_weights, weights)  # Eq. 4; 0 on padding, where alpha is 0
+        d_w = d_scores.reshape(-1) @ hidden.reshape(d_scores.size, -1)  # Eq. 5
+        d_keys = (1 - hidden**2) * self.w.value * d_scores[:, :, None]
+        d_projected = d_keys.sum(axis=1)  # the one W_d h_{t-1} was added to all S keys
+        return AttentionGradients(
+            d_query=d_projected @ self.W_d.value,
+            d_keys=d_keys,
+            d_values=Outer(weights, d_context),
+            shares={self.W_d: Outer(d_projected, query), self.w: d_w},
+        )
+
+    def remember_backward(self, steps: Sequence[AttentionGradients], cache: MemoryCache) -> Array:
+        """Every step read the same memory, so their gradients add. Returns d_encoded: (N, M)."""
+        d_keys = sum_over_steps([step.d_keys for step in steps])
+        d_values = self.sum_value_gradients([step.d_values for step in steps])
+        # An encoder output is used as a value, and also to make a key.
+        return d_values[cache.slots] + self.key.backward(d_keys[cache.slots], cache.key)
+
+    def sum_value_gradients(self, steps: Sequence[Any]) -> Array:
+        """d_values[b, i] = sum_t alpha[t, b, i] d_context[t, b]: one product a sequence."""
+        weights = _stack_steps([weights for weights, _ in steps])  # (B, T, S)
+        d_contexts = _stack_steps([d_context for _, d_context in steps])  # (B, T, M)
+        return weights.swapaxes(1, 2) @ d_contexts
+
+    def forward(
+        self, query: Array, encoded: Array, packing: Packing
+    ) -> tuple[Array, tuple[MemoryCache, Any]]:
+        """Attend once. query: (B, H). encoded: (N, M), packed. Returns the context: (B, M)."""
+        memory, memory_cache = self.remember(encoded, packing, np.arange(len(query)))
+        context, step_cache = self.step(query, memory)
+        return context, (memory_cache, step_cache)
+
+    def backward(self, d_context: Array, cache: tuple[MemoryCache, Any]) -> tuple[Array, Array]:
+        """Returns d_query: (B, H) and d_encoded: (N, M)."""
+        memory_cache, step_cache = cache
+        step = self.step_backward(d_context, step_cache)
+        add_shares([step.shares])
+        return step.d_query, self.remember_backward([step], memory_cache)
+
+
+# An attention class: called with (memory_size, hidden_size, init).
+AttentionType: TypeAlias = Callable[[int, int, Init], AdditiveAttention]
+
+
+def sum_over_steps(steps: Sequence[Array]) -> Array:
+    """Add arrays of which later ones lack the rows of the sequences that have ended."""
+    total = steps[0].copy()
+    for step in steps[1:]:
+        total[: len(step)] += step
+    return total
+
+
+def _stack_steps(steps: Sequence[Array]) -> Array:
+    """T arrays (live rows, width) to (B, T, width), with zeros where a sequence has ended."""
+    first = steps[0]
+    stacked = array_module(first).zeros((len(first), len(steps), first.shape[1]), first.dtype)
+    for t, step in enumerate(steps):
+        stacked[: len(step), t] = step
+    return stacked

@@ -1,0 +1,58 @@
+"""The decoder's step, h_t = S(h_{t-1}, w_{t-1}, c_t) (Eq. 2): attend, then step the cell.
+
+It is a cell itself, so the one time loop runs it and carries its gradients back.
+"""
+
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+from minimtvc.backend import Array
+from minimtvc.layers.attention import AdditiveAttention, AttentionGradients, Memory
+from minimtvc.layers.cell import Cell, State, StepGradients
+from minimtvc.layers.linear import Linear, LinearCache
+
+
+class AttentiveStepCache(NamedTuple):
+    attention: Any
+    context: LinearCache
+    cell: Any
+
+
+@dataclass(frozen=True)
+class AttentiveStepGradients(StepGradients):
+    attention: AttentionGradients  # holds what goes back to the encoder
+
+
+class AttentiveCell(Cell):
+    """A cell tied to one batch's memory, and so made afresh for each batch."""
+
+    def __init__(
+        self, cell: Cell, attention: AdditiveAttention, context: Linear, memory: Memory
+    ) -> None:
+        self.cell = cell
+        self.attention = attention
+        self.context = context
+        self.memory = memory
+        self.blocks, self.state_names = cell.blocks, cell.state_names
+
+    def step(self, z_x: Array, previous: State) -> tuple[State, AttentiveStepCache]:
+        """z_x: (B, G*H), the projected word. Returns the next state."""
+        live_memory = self.memory.take(slice(len(z_x)))
+        context, attention_cache = self.attention.step(previous[0], live_memory)
+        # W [word; context] = W_x word + W_c context, and only the second term had to wait.
+        z_context, context_cache = self.context.forward(context)
+        state, cell_cache = self.cell.step(z_x + z_context, previous)
+        return state, AttentiveStepCache(attention_cache, context_cache, cell_cache)
+
+    def step_backward(self, d_state: State, cache: AttentiveStepCache) -> AttentiveStepGradients:
+        cell = self.cell.step_backward(d_state, cache.cell)
+        d_context, context_shares = self.context.step_backward(cell.d_input, cache.context)
+        attention = self.attention.step_backward(d_context, cache.attention)
+        # h_{t-1} was used twice: by the cell, and as attention's query.
+        d_h_previous, *d_rest = cell.d_previous
+        return AttentiveStepGradients(
+            d_input=cell.d_input,
+            d_previous=(d_h_previous + attention.d_query, *d_rest),
+            shares=cell.shares | context_shares | attention.shares,
+            attention=attention,
+        )

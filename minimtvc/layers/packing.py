@@ -1,0 +1,70 @@
+"""Packing: how sequences of different lengths share one time loop without masks.
+
+Sort the sequences longest first, and those still running at step t are the first few.
+Keep only their rows, step after step:
+
+    padded (T, B)         packed (N,)
+    a0  b0  c0            b0 c0 a0 | b1 c1 | b2
+    .   b1  c1
+    .   b2  .
+
+A GPU prefers every step to have the same shape, so there the padding rows stay in, after the
+real ones. The loop computes nonsense on them, which nothing reads and no gradient reaches.
+"""
+
+from types import ModuleType
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from minimtvc.backend import Array, array_module
+from minimtvc.errors import InputError
+
+
+class Packing:
+    """Which packed row holds which step of which sequence. All its arrays are on the host."""
+
+    def __init__(self, lengths: ArrayLike, *, tight: bool = True) -> None:
+        self.lengths = np.asarray(lengths)
+        if self.lengths.ndim != 1 or self.lengths.dtype.kind != "i" or self.lengths.min() < 1:
+            raise InputError(f"Lengths must be a list of whole numbers from 1 up, not {lengths}.")
+        # order[place] is the sequence at that place of the sorted batch; `place` undoes it.
+        self.order = np.argsort(-self.lengths, kind="stable")
+        self.place = np.argsort(self.order)
+
+        running = np.arange(self.lengths.max())[:, None] < self.lengths[self.order]  # (T, B)
+        live = running if tight else np.ones_like(running)
+        starts = np.concatenate([[0], np.cumsum(live.sum(axis=1))])
+        self.steps = [slice(int(starts[t]), int(starts[t + 1])) for t in range(len(live))]
+
+        # One entry a packed row:
+        self.time, place = np.nonzero(live)
+        self.sequence = self.order[place]
+        self.is_real = running[self.time, place]
+        mirrored_time = np.where(
+            self.is_real, self.lengths[self.sequence] - 1 - self.time, self.time
+        )
+        # rows[reverse] turns each sequence round within its own length. Twice restores it.
+        self.reverse = starts[mirrored_time] + place
+        # rows[last] is each sequence's last real step, in batch order.
+        self.last = starts[self.lengths - 1] + self.place
+
+    @classmethod
+    def for_device(cls, lengths: ArrayLike, xp: ModuleType) -> Self:
+        """Tight on a CPU, where padding costs time; all rows on a GPU."""
+        return cls(lengths, tight=xp is np)
+
+    def pack(self, padded: Array) -> Array:
+        """(T, B, ...) to (N, ...). Its backward pass is `unpack`."""
+        rows = padded[self.time, self.sequence]
+        rows[np.flatnonzero(~self.is_real)] = 0
+        return rows
+
+    def unpack(self, rows: Array) -> Array:
+        """(N, ...) to (T, B, ...), with zeros as padding. Its backward pass is `pack`."""
+        shape = (len(self.steps), len(self.lengths), *rows.shape[1:])
+        padded = array_module(rows).zeros(shape, rows.dtype)
+        padded[self.time, self.sequence] = rows
+        padded[self.time[~self.is_real], self.sequence[~self.is_real]] = 0
+        return padded

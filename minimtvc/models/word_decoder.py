@@ -1,0 +1,96 @@
+"""The language decoder: p(w_t | h_t) of Eq. 1 and 8, trained by teacher forcing."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minimtvc.backend import Array, Indices, array_module
+from minimtvc.data.sequences import Sequences
+from minimtvc.data.vocabulary import START
+from minimtvc.layers import Cell, CrossEntropy, Dropout, Embedding, Layer, Linear, Packing, Recurrent
+from minimtvc.layers.cell import State
+from minimtvc.layers.dropout import NO_DROPOUT, DropoutCache
+from minimtvc.layers.embedding import EmbeddingCache
+from minimtvc.layers.linear import LinearCache
+from minimtvc.layers.shares import add_shares
+from minimtvc.layers.softmax import CrossEntropyCache, log_softmax
+from minimtvc.layers.through_time import (
+    Unrolled,
+    backprop_through_time,
+    only_through,
+    unroll,
+)
+from minimtvc.models.encoder import Encoding
+from minimtvc.models.link import Link
+
+
+class WordDecoderCache(NamedTuple):
+    link: Any
+    embedding: EmbeddingCache
+    input_dropout: DropoutCache
+    input: LinearCache
+    unrolled: Unrolled
+    output_dropout: DropoutCache
+    output: LinearCache
+    loss: CrossEntropyCache
+
+
+class WordDecoder(Layer):
+    def __init__(self, embedding: Embedding, lstm: Recurrent, output: Linear, link: Link) -> None:
+        self.embedding = embedding
+        self.lstm = lstm
+        self.output = output
+        self.link = link
+        self.loss = CrossEntropy()
+
+    def forward(
+        self, encoding: Encoding, sentences: Sequences, dropout: Dropout = NO_DROPOUT
+    ) -> tuple[Array, WordDecoderCache]:
+        """sentences: word ids (T, B), the end token included. Returns the loss per word."""
+        packing = Packing.for_device(sentences.lengths, array_module(encoding.outputs))
+        (cell, initial), link_cache = self.link.forward(self.lstm.cell, encoding, packing.place)
+
+        # Teacher forcing: step t reads the true word t - 1. All inputs are known in
+        # advance, so everything but the recurrence is done for all steps at once.
+        targets = sentences.values
+        previous_words = np.concatenate([np.full_like(targets[:1], START), targets[:-1]])
+        embedded, embedding_cache = self.embedding.forward(packing.pack(previous_words))
+        x, input_dropout = dropout.forward(embedded)
+        z_x, input_cache = self.lstm.input.forward(x)
+
+        unrolled = unroll(cell, z_x, packing, initial)
+
+        h, output_dropout = dropout.forward(unrolled.states[0])
+        logits, output_cache = self.output.forward(h)
+        loss, loss_cache = self.loss.forward(logits, packing.pack(targets), packing.is_real)
+        return loss, WordDecoderCache(
+            link_cache,
+            embedding_cache,
+            input_dropout,
+            input_cache,
+            unrolled,
+            output_dropout,
+            output_cache,
+            loss_cache,
+        )
+
+    def backward(self, d_loss: Array, cache: WordDecoderCache) -> tuple[Array, State]:
+        """`forward`, last line first. Returns the encoder's (d_outputs, d_final)."""
+        d_logits = self.loss.backward(d_loss, cache.loss)
+        d_h = Dropout.backward(self.output.backward(d_logits, cache.output), cache.output_dropout)
+
+        d_states = only_through(0, d_h, cache.unrolled.states)
+        gradients = backprop_through_time(d_states, cache.unrolled)
+        add_shares([step.shares for step in gradients.steps])
+
+        d_x = self.lstm.input.backward(gradients.d_inputs, cache.input)
+        self.embedding.backward(Dropout.backward(d_x, cache.input_dropout), cache.embedding)
+        return self.link.backward(gradients.d_initial, gradients.steps, cache.link)
+
+    def step(self, cell: Cell, words: Indices, previous: State) -> tuple[Array, State]:
+        """One step of decoding. words: (B,). Returns log p(next word): (B, V), and the state."""
+        embedded, _ = self.embedding.forward(words)
+        z_x, _ = self.lstm.input.forward(embedded)
+        state, _ = cell.step(z_x, previous)
+        logits, _ = self.output.forward(state[0])
+        return log_softmax(logits), state
