@@ -1,10 +1,14 @@
-"""The one exception that means "fix your input", as opposed to "report a bug"."""
+"""The exceptions that mean "fix your input or set-up", as opposed to "report a bug"."""
 
 from collections.abc import Iterable
 
 
 class InputError(ValueError):
     """A mistake in a file, option or argument. The message names it and says what to do."""
+
+
+class ToolError(RuntimeError):
+    """A program that minimtvc runs, such as Java, has failed."""
 
 
 def a_few(names: Iterable[object], limit: int = 3) -> str:

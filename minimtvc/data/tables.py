@@ -66,6 +66,15 @@ def read_table(path: FilePath, *, empty_sentences: bool = False) -> Table:
     return table
 
 
+def read_first_column(path: FilePath) -> list[str]:
+    """The lines of a list, or each different first column of a table."""
+    rows = [fields for _, fields in read_rows(path)]
+    if not rows:
+        raise InputError(f"{path} is empty.")
+    is_table = all(any(fields[1:]) for fields in rows)
+    return list(read_table(path)) if is_table else [" ".join(fields).strip() for fields in rows]
+
+
 def write_table(path: FilePath, table: Table) -> None:
     """Tabs and line breaks in a sentence become spaces, which leaves its tokens as they were."""
     with Path(path).open("w", encoding="utf-8", newline="\n") as file:

@@ -1,0 +1,3 @@
+from minimtvc.cli import main
+
+main()

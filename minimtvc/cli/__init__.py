@@ -1,0 +1,55 @@
+"""The commands, one a file. Each parses its options, calls the library and prints."""
+
+import logging
+import sys
+from typing import Annotated
+
+import typer
+
+import minimtvc
+from minimtvc.cli import caption, demo, doctor, entail, evaluate, score, train
+from minimtvc.errors import InputError, ToolError
+
+app = typer.Typer(
+    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+)
+for command in (
+    demo.demo,
+    train.train,
+    caption.caption,
+    entail.entail,
+    evaluate.evaluate,
+    score.score,
+    doctor.doctor,
+):
+    app.command()(command)
+
+
+def _print_version(asked: bool) -> None:
+    if asked:
+        print(f"minimtvc {minimtvc.__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_print_version, help="Print the version.")
+    ] = False,
+) -> None:
+    """Learn backpropagation through time on a multi-task video captioner.
+
+    Start with: minimtvc demo
+    """
+
+
+def main(arguments: list[str] | None = None) -> None:
+    logging.basicConfig(format="%(message)s")
+    # Tables are UTF-8, also where output that goes to a file would by default not be.
+    sys.stdout.reconfigure(encoding="utf-8")  # type: ignore[union-attr]
+    try:
+        app(arguments, prog_name="minimtvc")
+    except (InputError, ToolError, OSError) as error:
+        sys.exit(f"Error: {error}")
+    except MemoryError:
+        sys.exit("Error: out of memory. Lower training.batch_size or model.hidden_size.")

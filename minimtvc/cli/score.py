@@ -1,0 +1,19 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+import minimtvc
+from minimtvc.cli.shared import AsJson, print_scores
+
+
+def score(
+    predictions: Annotated[Path, Argument(help="id TAB sentence, one row a clip.")],
+    references: Annotated[Path, Argument(help="id TAB sentence, any number of rows a clip.")],
+    as_json: AsJson = False,
+) -> None:
+    """Score any system's sentences: BLEU-4, METEOR, ROUGE-L and CIDEr-D, times 100.
+
+    Example: minimtvc score captions.tsv data/msvd/test.tsv
+    """
+    print_scores(minimtvc.score(predictions, references), as_json)

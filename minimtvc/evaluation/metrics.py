@@ -1,0 +1,110 @@
+"""Scoring predicted sentences against references, with the tokens that training uses."""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from os import PathLike
+from typing import Self
+
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.rouge.rouge import Rouge
+
+from minimtvc.data.tables import FilePath, read_table
+from minimtvc.data.vocabulary import tokenize
+from minimtvc.errors import InputError, a_few
+from minimtvc.evaluation.meteor import JAVA_REMEDY, Meteor, meteor_problem
+
+METRICS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")
+
+logger = logging.getLogger(__name__)
+
+
+class Scorer:
+    """Scores many times over with one Java process: `with Scorer() as scorer: ...`."""
+
+    def __init__(self, metrics: Iterable[str] = METRICS) -> None:
+        self.metrics = list(metrics)
+        if unknown := [name for name in self.metrics if name not in METRICS]:
+            raise InputError(f"Unknown metric {a_few(unknown)}. Choose from {', '.join(METRICS)}.")
+        if "METEOR" in self.metrics and (problem := meteor_problem()):
+            logger.warning("METEOR is left out: %s. %s", problem, JAVA_REMEDY)
+            self.metrics.remove("METEOR")
+        self._meteor: Meteor | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        if self._meteor is not None:
+            self._meteor.close()
+            self._meteor = None
+
+    def score(
+        self, predictions: Mapping[str, str], references: Mapping[str, Sequence[str] | str]
+    ) -> dict[str, float]:
+        """One prediction and some references a clip. Returns each metric, times 100."""
+        _check_coverage(predictions, references)
+        if len(references) == 1 and "CIDEr-D" in self.metrics:
+            logger.warning(
+                "CIDEr-D means nothing for a single clip: it weighs words by how few clips use them."
+            )
+        predicted = {key: [_normalised(predictions[key])] for key in references}
+        expected = {
+            key: [_normalised(text) for text in ([texts] if isinstance(texts, str) else texts)]
+            for key, texts in references.items()
+        }
+        if wordless := [key for key, texts in expected.items() if not texts or not all(texts)]:
+            raise InputError(f"A reference for {a_few(wordless)} is missing or has no words.")
+        return {name: 100 * self._compute(name, predicted, expected) for name in self.metrics}
+
+    def _compute(
+        self, metric: str, predicted: dict[str, list[str]], expected: dict[str, list[str]]
+    ) -> float:
+        if metric == "BLEU-4":
+            return float(Bleu(4).compute_score(expected, predicted, verbose=0)[0][3])
+        if metric == "METEOR":
+            self._meteor = self._meteor or Meteor()
+            sentences = [sentence for (sentence,) in predicted.values()]
+            return self._meteor.score(sentences, list(expected.values()))
+        scorer = Rouge() if metric == "ROUGE-L" else Cider()  # pycocoevalcap's CIDEr is CIDEr-D
+        return float(scorer.compute_score(expected, predicted)[0])
+
+
+def score(
+    predictions: Mapping[str, str] | FilePath,
+    references: Mapping[str, Sequence[str] | str] | FilePath,
+    *,
+    metrics: Iterable[str] = METRICS,
+) -> dict[str, float]:
+    """Score predictions against references, each a dict by clip or a two-column file."""
+    if isinstance(predictions, str | PathLike):
+        predictions = read_predictions(predictions)
+    if isinstance(references, str | PathLike):
+        references = read_table(references)
+    with Scorer(metrics) as scorer:
+        return scorer.score(predictions, references)
+
+
+def read_predictions(path: FilePath) -> dict[str, str]:
+    table = read_table(path, empty_sentences=True)
+    if several := [key for key, sentences in table.items() if len(set(sentences)) > 1]:
+        raise InputError(
+            f"{path} has several different predictions for {a_few(several)}. Keep one for each, "
+            "and give the predictions before the references."
+        )
+    return {key: sentences[0] for key, sentences in table.items()}
+
+
+def _normalised(sentence: str) -> str:
+    return " ".join(tokenize(sentence))
+
+
+def _check_coverage(predictions: Mapping[str, object], references: Mapping[str, object]) -> None:
+    if not references:
+        raise InputError("The references are empty, so there is nothing to score.")
+    if missing := [key for key in references if key not in predictions]:
+        raise InputError(
+            f"There is no prediction for {a_few(missing)}. Every clip in the references needs one."
+        )
+    if extra := [key for key in predictions if key not in references]:
+        logger.warning("The prediction for %s has no reference, and is not scored.", a_few(extra))

@@ -1,0 +1,131 @@
+"""Checkpoints: named arrays and one JSON header in a `.npz` file, with no pickle."""
+
+import json
+import os
+import zipfile
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+from pydantic import BaseModel, ConfigDict
+
+from minimtvc.backend import Array, array_module, to_host
+from minimtvc.data.features import Provenance
+from minimtvc.errors import InputError
+from minimtvc.layers import Layer
+from minimtvc.models import Architecture
+from minimtvc.training.config import Config
+from minimtvc.training.trainer import Trainer
+
+FORMAT_VERSION = 1
+
+
+class Standing(BaseModel):
+    """How validation has gone so far."""
+
+    best_merit: float | None = None  # the mean of the chosen metrics, or minus the loss
+    best_step: int = 0
+    without_gain: int = 0
+
+
+class Resumption(BaseModel):
+    """What `last.npz` holds beyond the weights and Adam's averages."""
+
+    updates: dict[str, int]  # by task
+    standing: Standing
+    validated_step: int
+    log_bytes: int
+    data_digests: dict[str, str]
+
+
+class Header(BaseModel):
+    model_config = ConfigDict(frozen=True)
+
+    format_version: int = FORMAT_VERSION
+    config: Config
+    vocabulary: tuple[str, ...]
+    provenance: Provenance | None  # None if no task reads clips
+    # The names of classes from outside the package. A name is compared, and never imported.
+    custom: dict[str, str] = {}
+    step: int = 0
+    resumption: Resumption | None = None
+
+    @property
+    def architecture(self) -> Architecture:
+        width = self.provenance.width if self.provenance else 0
+        return Architecture(
+            vocabulary_size=len(self.vocabulary), feature_size=width, **dict(self.config.model)
+        )
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Write a file that takes the place of `path` only once it is whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def weight_arrays(model: Layer) -> dict[str, Array]:
+    return {f"weights/{name}": parameter.value for name, parameter in model.parameters().items()}
+
+
+def adam_arrays(model: Layer, trainer: Trainer) -> dict[str, Array]:
+    """Each task's averages, under the names that the parameters have in the whole model."""
+    names = {parameter: name for name, parameter in model.parameters().items()}
+    arrays = {}
+    for task, adam in trainer.optimizers.items():
+        for own_name, parameter in adam.parameters.items():
+            arrays[f"adam/{task}/mean/{names[parameter]}"] = adam.means[own_name]
+            arrays[f"adam/{task}/square/{names[parameter]}"] = adam.squares[own_name]
+    return arrays
+
+
+def save_checkpoint(path: Path, header: Header, arrays: Mapping[str, Array]) -> None:
+    contents = {name: to_host(array) for name, array in arrays.items()}
+    contents["header"] = np.frombuffer(header.model_dump_json().encode(), np.uint8)
+    with replacing(path) as file:
+        np.savez(file, **contents)
+
+
+def read_header(path: Path) -> Header:
+    with _opened(path) as stored:
+        fields = json.loads(stored["header"].tobytes())
+        if fields["format_version"] > FORMAT_VERSION:
+            raise InputError(
+                f"{path} has format version {fields['format_version']}, and this minimtvc reads "
+                f"up to {FORMAT_VERSION}. Update minimtvc."
+            )
+        return Header.model_validate(fields)
+
+
+def read_into(arrays: Mapping[str, Array], path: Path) -> None:
+    """Fill each array with the stored one of its name. The rest of the file is not read."""
+    with _opened(path) as stored:
+        for name, array in arrays.items():
+            found = stored[name] if name in stored else None  # noqa: SIM401 (`get` hides damage)
+            if found is None or found.shape != array.shape:
+                raise InputError(f"{path} has no {name} of shape {array.shape}.")
+            array[...] = array_module(array).asarray(found)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[Any]:
+    with path.open("rb") as file:
+        try:
+            yield np.lib.npyio.NpzFile(file)
+        except InputError:
+            raise
+        except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
+            raise InputError(
+                f"{path} is damaged, or is not a minimtvc checkpoint ({type(error).__name__}). "
+                "Copy it again from where it was made."
+            ) from None

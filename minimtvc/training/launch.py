@@ -1,0 +1,118 @@
+"""`train`: from a preset and dataset folders to a run folder."""
+
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from filelock import FileLock, Timeout
+
+from minimtvc.backend import choose_device
+from minimtvc.data import Dataset
+from minimtvc.data.tables import FilePath
+from minimtvc.errors import InputError, a_few
+from minimtvc.evaluation import METRICS, Scorer
+from minimtvc.layers.attention import AttentionType
+from minimtvc.layers.cell import CellType
+from minimtvc.training.assembly import TaskBuilder, assemble
+from minimtvc.training.checkpoint import Header, read_header, replacing
+from minimtvc.training.config import Config
+from minimtvc.training.config_files import config_text, load_config
+from minimtvc.training.loop import Loop
+from minimtvc.training.resuming import require_same_data, resumed_config, without_meteor
+from minimtvc.training.run import BEST, CONFIG, LAST, LOG, Run, custom_classes, require_same_classes
+
+
+def train(
+    config: Config | FilePath,
+    out: FilePath,
+    *,
+    captioning: Dataset | FilePath | None = None,
+    prediction: Dataset | FilePath | None = None,
+    entailment: Dataset | FilePath | None = None,
+    steps: int | None = None,
+    seed: int | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    resume: bool = False,
+    device: str = "auto",
+    progress: bool = True,
+    cell: CellType | None = None,
+    attention: AttentionType | None = None,
+    extra_tasks: Mapping[str, TaskBuilder] | None = None,
+) -> Run:
+    """Train a preset or a TOML file into the folder `out`. docs/training.md has the details."""
+    folder, custom = Path(out), custom_classes(cell, attention)
+    data = {"captioning": captioning, "prediction": prediction, "entailment": entailment}
+    given = {task: source for task, source in data.items() if isinstance(source, Dataset)}
+    options: dict[str, Any] = {f"data.{task}": data[task] for task in data if task not in given}
+    options |= {"training.steps": steps, "seed": seed}
+    options = {key: value for key, value in options.items() if value is not None}
+    settings = load_config(config, {**(overrides or {}), **options})
+
+    stored = _checkpoint_to_resume(folder, resume)
+    if stored:
+        settings = resumed_config(settings, stored.config, folder)
+        require_same_classes(stored.custom, custom, str(folder))
+    scorer = _scorer(settings.training.select_by)
+    if "METEOR" in settings.training.select_by and "METEOR" not in scorer.metrics:
+        if stored:
+            raise InputError(f"{folder} chooses its best checkpoint by METEOR, which needs Java.")
+        select_by = without_meteor(settings.training.select_by)
+        settings = load_config(settings, {"training.select_by": select_by})
+
+    assembly = assemble(settings, given, choose_device(device), custom, extra_tasks or {})
+    with _locked(folder), scorer:
+        # Another process may have used the folder while the data was being read.
+        if _checkpoint_to_resume(folder, resume) != stored:
+            raise InputError(f"Another training has just written to {folder}. Try again.")
+        loop = Loop(assembly, folder, scorer, progress)
+        if stored and stored.resumption:
+            require_same_data(assembly.data_digests, stored.resumption.data_digests, folder)
+            loop.restore(stored.resumption)
+        else:
+            if resume:
+                logging.getLogger(__name__).warning("Nothing to resume in %s: starting.", folder)
+            (folder / LOG).write_bytes(b"")
+        with replacing(folder / CONFIG) as file:
+            file.write(config_text(settings).encode())
+        loop.run()
+    return Run(folder, **custom)
+
+
+def _checkpoint_to_resume(folder: Path, resume: bool) -> Header | None:
+    """The header of `last.npz`, or None for a fresh start that would overwrite nothing."""
+    if folder.is_file():
+        raise InputError(f"--out {folder} is a file. Give a folder.")
+    if resume and (folder / LAST).exists():
+        header = read_header(folder / LAST)
+        if header.resumption is None:
+            raise InputError(f"{folder / LAST} has weights, but not what resuming needs.")
+        return header
+    present = [name for name in (CONFIG, LOG, BEST, LAST) if (folder / name).exists()]
+    if resume and BEST in present:
+        raise InputError(f"{folder} has no {LAST} to resume from. Choose another --out.")
+    if present and not resume:
+        raise InputError(
+            f"{folder} already holds a run ({a_few(present, 4)}). Add --resume to go on with it, "
+            "or choose another --out."
+        )
+    return None
+
+
+def _scorer(select_by: tuple[str, ...]) -> Scorer:
+    """The three metrics that cost little, and METEOR only if it has a say."""
+    if select_by == ("loss",):
+        return Scorer(())
+    return Scorer(name for name in METRICS if name != "METEOR" or name in select_by)
+
+
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(folder / ".lock").acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another training is writing to {folder}.") from None
+    with lock:
+        yield

@@ -1,0 +1,88 @@
+"""A run folder, opened to read its log or to use its model."""
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from minimtvc.backend import choose_device
+from minimtvc.data import Vocabulary
+from minimtvc.data.tables import FilePath, read_text
+from minimtvc.errors import InputError
+from minimtvc.layers.attention import AttentionType
+from minimtvc.layers.cell import CellType
+from minimtvc.models import Model
+from minimtvc.models.multitask import TASKS
+from minimtvc.training.checkpoint import read_header, read_into, weight_arrays
+
+CONFIG, LOG, BEST, LAST = "config.toml", "log.jsonl", "best.npz", "last.npz"
+
+
+class Run:
+    """`Run("runs/m2m")` is the run's best checkpoint; `Run("runs/m2m/last.npz")` its latest.
+
+    A run that trained with a cell or attention of your own needs the same class here.
+    """
+
+    def __init__(
+        self,
+        path: FilePath,
+        *,
+        cell: CellType | None = None,
+        attention: AttentionType | None = None,
+    ) -> None:
+        path = Path(path)
+        self.checkpoint = path / BEST if path.is_dir() else path
+        self.folder = self.checkpoint.parent
+        if not self.checkpoint.exists():
+            raise InputError(
+                f"There is no {self.checkpoint}. Give the folder that `minimtvc train --out` "
+                "wrote, once it has validated."
+            )
+        self._header = read_header(self.checkpoint)
+        self._custom = custom_classes(cell, attention)
+        self.config = self._header.config
+        self.vocabulary = Vocabulary(self._header.vocabulary)
+        self.provenance = self._header.provenance
+        self.step = self._header.step
+
+    def log(self) -> list[dict[str, Any]]:
+        """Every line of the log: the updates, and the validations."""
+        *whole_lines, _ = read_text(self.folder / LOG).split("\n")
+        return [json.loads(line) for line in whole_lines]
+
+    def model(self, *tasks: str, device: str = "auto") -> Model:
+        """The trained model. Name tasks, and only their weights are read."""
+        trained = [task for task in TASKS if task in self.config.blocks]
+        for task in tasks:
+            if task not in trained:
+                raise InputError(f"{self} was not trained for {task}, only {', '.join(trained)}.")
+        require_same_classes(self._header.custom, self._custom, str(self))
+        # A range of 0 skips drawing random weights that would only be overwritten.
+        blank = replace(self._header.architecture, init_range=0, lstm_init_range=0)
+        model = Model(blank, tasks or trained, **self._custom)
+        read_into(weight_arrays(model), self.checkpoint)
+        return model.to(choose_device(device))
+
+    def __fspath__(self) -> str:
+        return str(self.folder)
+
+    def __str__(self) -> str:
+        return str(self.folder if self.checkpoint.name == BEST else self.checkpoint)
+
+    def __repr__(self) -> str:
+        return f"Run({str(self)!r})"
+
+
+def custom_classes(cell: CellType | None, attention: AttentionType | None) -> dict[str, Any]:
+    return {role: kind for role, kind in {"cell": cell, "attention": attention}.items() if kind}
+
+
+def require_same_classes(recorded: dict[str, str], given: dict[str, Any], run: str) -> None:
+    for role in ("cell", "attention"):
+        if recorded.get(role) != getattr(given.get(role), "__name__", None):
+            remedy = f"Pass {role}={recorded[role]}" if role in recorded else f"Pass no {role}"
+            raise InputError(
+                f"{run} was trained with the {role} {recorded.get(role, 'built into minimtvc')}. "
+                f"{remedy} to minimtvc.Run or minimtvc.train, in Python."
+            )

@@ -1,0 +1,108 @@
+"""Alternating training (3.5): each task in turn gets a block of mini-batches.
+
+The trainer knows no task by name and touches no file. All that it does follows from the seed
+and from how many updates each task has had, which is why a run can resume exactly.
+"""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from minimtvc.backend import array_module, to_host
+from minimtvc.errors import InputError
+from minimtvc.layers import Dropout
+from minimtvc.seeds import derive_seed
+from minimtvc.training.adam import Adam, clip_gradients, global_norm
+from minimtvc.training.task import Task
+
+
+class Update(NamedTuple):
+    task: str
+    step: int  # how many updates this task has had, this one included
+    loss: float
+    grad_norm: float  # before clipping
+    seconds: float
+
+
+class Trainer:
+    """The first task is the primary one. Its block comes last in each cycle."""
+
+    def __init__(
+        self,
+        tasks: Sequence[Task],
+        *,
+        learning_rate: float = 1e-3,
+        batch_size: int = 32,
+        dropout: float = 0.0,
+        clip_norm: float = 10.0,
+        seed: int = 0,
+    ) -> None:
+        if not tasks or len({task.name for task in tasks}) < len(tasks):
+            raise InputError("A trainer needs at least one task, and no two of the same name.")
+        self.primary, *self.auxiliary = self.tasks = list(tasks)
+        self.batch_size = batch_size
+        self.dropout = dropout
+        self.clip_norm = clip_norm
+        self.seed = seed
+        # One Adam a task. A shared one would let the task with the largest gradients set
+        # everyone's step size; this way only the mixing ratio weights the tasks.
+        self.optimizers = {
+            task.name: Adam(task.graph.parameters(), learning_rate) for task in tasks
+        }
+
+    @property
+    def steps(self) -> int:
+        """How many updates the primary task has had."""
+        return self.optimizers[self.primary.name].updates
+
+    def next_task(self) -> Task:
+        cycle = self.steps // self.primary.block + 1
+        for task in self.auxiliary:
+            if self.optimizers[task.name].updates < cycle * task.block:
+                return task
+        return self.primary
+
+    def update(self, task: Task | None = None) -> Update:
+        """Train on one mini-batch, of the task whose turn it is unless one is given."""
+        started = time.perf_counter()
+        task = task or self.next_task()
+        adam = self.optimizers[task.name]
+        parameters = adam.parameters.values()
+        batch = task.batch(adam.updates, self.batch_size, self.seed)
+        dropout = Dropout(self.dropout, derive_seed(self.seed, task.name, "dropout", adam.updates))
+
+        task.graph.zero_grad()
+        with np.errstate(over="ignore", invalid="ignore"):  # reported below, by name
+            loss, cache = task.graph.forward(batch, dropout)
+            task.graph.backward(1.0, cache)  # dLoss/dLoss = 1
+            norm = global_norm(parameters)
+
+        # Fetched together, because every fetch makes the host wait for a GPU.
+        loss, norm = to_host(array_module(norm).stack([loss, norm])).tolist()
+        if not math.isfinite(loss + norm):
+            raise _diverged(task.name, adam, loss)
+        clip_gradients(parameters, norm, self.clip_norm)
+        adam.step()
+        return Update(task.name, adam.updates, loss, norm, time.perf_counter() - started)
+
+    def run(self, steps: int) -> list[Update]:
+        """Go on until the primary task has had `steps` more updates."""
+        goal, updates = self.steps + steps, []
+        while self.steps < goal:
+            updates.append(self.update())
+        return updates
+
+
+def _diverged(task: str, adam: Adam, loss: float) -> InputError:
+    culprit = "the loss"
+    if math.isfinite(loss):
+        sizes = {name: np.abs(to_host(p.grad)).max() for name, p in adam.parameters.items()}
+        worst = max(sizes, key=lambda name: np.nan_to_num(sizes[name], nan=np.inf))
+        culprit = f"the gradient of {worst}"
+    return InputError(
+        f"Training diverged at update {adam.updates + 1} of {task}: {culprit} is NaN or infinite. "
+        "The weights are as they were before it. Lower the learning rate, or check the features."
+    )
