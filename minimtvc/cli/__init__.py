@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 import minimtvc
-from minimtvc.cli import caption, demo, doctor, entail, evaluate, score, train
+from minimtvc.cli import caption, demo, doctor, entail, evaluate, gradcheck, score, train
 from minimtvc.errors import InputError, ToolError
 
 app = typer.Typer(
@@ -20,6 +20,7 @@ for command in (
     entail.entail,
     evaluate.evaluate,
     score.score,
+    gradcheck.gradcheck,
     doctor.doctor,
 ):
     app.command()(command)

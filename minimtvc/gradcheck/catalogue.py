@@ -1,0 +1,73 @@
+"""A small, ragged example of every layer and task graph, to check or to play with."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from minimtvc import layers
+from minimtvc.data.sequences import Pairs, Sequences
+from minimtvc.data.vocabulary import END
+from minimtvc.models import Architecture, Model
+from minimtvc.models.multitask import TASKS
+
+# At the paper's 0.08 an attention gradient can be 1e-13, which no check can tell from zero.
+INIT_RANGE = 0.8
+TINY = Architecture(
+    vocabulary_size=7, feature_size=4, embedding_size=3, hidden_size=2, init_range=INIT_RANGE
+)
+
+
+class Example(NamedTuple):
+    layer: Any
+    arguments: tuple[Any, ...]  # of its forward
+
+
+def tiny_batch(task: str, generator: np.random.Generator) -> Pairs:
+    """Three pairs for a TINY model. Sources and targets sort into different orders."""
+
+    def frames(*lengths: int) -> Sequences:
+        return Sequences.of(generator.normal(size=(n, TINY.feature_size)) for n in lengths)
+
+    def words(*lengths: int) -> Sequences:
+        drawn = (generator.integers(END + 1, TINY.vocabulary_size, n - 1) for n in lengths)
+        return Sequences.of([*ids, END] for ids in drawn)
+
+    source = words(3, 4, 2) if task == "entailment" else frames(3, 4, 2)
+    return Pairs(source, frames(2, 1, 3) if task == "prediction" else words(3, 2, 4))
+
+
+def layer_examples(seed: int = 0) -> dict[str, Example]:
+    generator, init = np.random.default_rng(seed), layers.Init(seed, INIT_RANGE)
+    packing = layers.Packing([2, 4, 1])
+    N, B, D, H = 7, 3, 4, 2
+
+    def normal(*shape: int) -> Any:
+        return generator.normal(size=shape)
+
+    ids, is_real = np.array([1, 3, 1, 0, 3, 1, 2]), np.arange(N) < 5
+    x, state = normal(N, D), (normal(B, H), normal(B, H))
+    return {
+        "linear": Example(layers.Linear(D, H, init), (x,)),
+        "embedding": Example(layers.Embedding(5, H, init), (ids,)),
+        "dropout": Example(layers.Dropout(0.5, seed), (x,)),
+        "softmax": Example(layers.Softmax(), (x,)),
+        "cross-entropy": Example(layers.CrossEntropy(), (x, ids, is_real)),
+        "squared error": Example(layers.SquaredError(), (x, normal(N, D), B, is_real)),
+        "RNN, plain loop": Example(layers.RNN(D, H, init), (normal(5, B, D), state[0])),
+        "RNN cell": Example(layers.Recurrent(D, H, init, layers.RNNCell), (x, packing, state[:1])),
+        "LSTM": Example(layers.LSTM(D, H, init), (x, packing, state)),
+        "BiLSTM": Example(layers.BiLSTM(D, H, init), (x, packing)),
+        "attention": Example(layers.AdditiveAttention(D, H, init), (state[0], x, packing)),
+    }
+
+
+def graph_examples(seed: int = 0) -> dict[str, Example]:
+    """Each task with attention and without, with dropout on."""
+    generator, examples = np.random.default_rng(seed), {}
+    for attention, suffix in ((True, ""), (False, ", no attention")):
+        model = Model(replace(TINY, attention=attention), seed=seed, dtype=float)
+        for task in TASKS:
+            arguments = (tiny_batch(task, generator), layers.Dropout(0.25, seed))
+            examples[task + suffix] = Example(model.tasks[task], arguments)
+    return examples

@@ -1,0 +1,192 @@
+"""The two entry points, and the order of business: contract, measurement, verdict, cause."""
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from minimtvc.backend import Array
+from minimtvc.errors import InputError
+from minimtvc.gradcheck import contract, numerical, shape_causes, time_causes
+from minimtvc.gradcheck.case import Case, Timeline
+from minimtvc.gradcheck.layer_subject import LayerSubject
+from minimtvc.gradcheck.numerical import Measurement, Probes
+from minimtvc.gradcheck.report import Diagnosis, Finding, Report
+from minimtvc.gradcheck.subject import Subject
+from minimtvc.seeds import derive_seed
+
+Method: TypeAlias = Literal["central", "complex", "directions"]
+
+# Past either limit a tensor is checked along random directions, and not entry by entry.
+MAX_ENTRIES = 2_000
+MAX_SLOPES = 20_000_000  # entries times outputs
+
+# The most exact evidence comes first. The first experiment that finds something names the cause.
+EXPERIMENTS = (
+    shape_causes.ignored_upstream,
+    shape_causes.rescaled,
+    shape_causes.transposed,
+    shape_causes.transposed_in_cache,
+    time_causes.padding_leak,
+    shape_causes.repeated_indices,
+    shape_causes.blocks,
+    time_causes.lost_carry,
+    time_causes.overwritten,
+    time_causes.blocks_at_one_step,
+    shape_causes.all_zero,
+)
+
+
+def check(
+    forward: Callable[..., Any],
+    backward: Callable[[Any, Any], Any],
+    inputs: Mapping[str, Any],
+    *,
+    wrt: Iterable[str] | None = None,
+    time_axis: int | None = None,
+    lengths: ArrayLike | None = None,
+    seed: int = 0,
+    method: Method = "central",
+) -> Report:
+    """Check `backward(d_output, cache) -> {name: gradient}` against `forward(**inputs)`.
+
+    `forward` returns `(output, cache)`. `wrt` names the inputs to check: by default every
+    float array. `time_axis` and `lengths` only help to find the cause of a wrong gradient.
+    """
+    return _examine(Subject(forward, backward, inputs, wrt), time_axis, lengths, seed, method)
+
+
+def check_layer(
+    layer: Any,
+    *arguments: Any,
+    wrt: Iterable[str] | None = None,
+    time_axis: int | None = None,
+    lengths: ArrayLike | None = None,
+    seed: int = 0,
+    method: Method = "central",
+) -> Report:
+    """Check a float64 copy of a layer or a task graph, at `layer.forward(*arguments)`."""
+    return _examine(LayerSubject(layer, arguments, wrt), time_axis, lengths, seed, method)
+
+
+def _examine(
+    subject: Subject, time_axis: int | None, lengths: Any, seed: int, method: Method
+) -> Report:
+    if method not in ("central", "complex", "directions"):
+        raise InputError(f"Unknown method {method!r}. Choose central, complex or directions.")
+    timed = time_axis is not None or lengths is not None
+    timeline = Timeline(subject, time_axis or 0, lengths) if timed else None
+    if fault := contract.forward_fault(subject):
+        return Report(dict.fromkeys(subject.wrt, _wrong(fault)))
+
+    # Not default_rng(seed), which is how the caller may well have drawn the inputs.
+    generator = np.random.default_rng(derive_seed("upstream", seed))
+    size = subject.base.size
+    upstream = generator.uniform(0.5, 1.5, size) * generator.choice([-1, 1], size)
+    gradients, faults = contract.first_backward(subject, upstream)
+    findings = {name: _wrong(fault) for name, fault in faults.items()}
+
+    measurements = {}
+    for name in subject.wrt:
+        probes = _probes(subject, name, method, generator)
+        if name in faults:
+            if _is_transpose(subject, name, probes, upstream, gradients.get(name)):
+                evidence = f"{faults[name].evidence} Transposed, it is right."
+                findings[name] = _wrong(Diagnosis("transposed", evidence))
+            continue
+        if method == "complex" and not probes.directions:
+            error = numerical.complex_step_error(subject, name, upstream, gradients[name])
+            # A larger error may be the method's own: abs and max have no complex derivative.
+            if error <= numerical.COMPLEX_TOLERANCE:
+                findings[name] = Finding("right", error, "complex step")
+                continue
+        measurements[name] = numerical.measure(subject, name, probes, upstream, gradients[name])
+
+    case = Case(subject, upstream, gradients, measurements, timeline, generator)
+    findings |= {name: _judge(case, name) for name in measurements}
+    return Report({name: findings[name] for name in subject.wrt})
+
+
+def _probes(subject: Subject, name: str, method: Method, generator: np.random.Generator) -> Probes:
+    value = subject.inputs[name]
+    is_large = value.size > MAX_ENTRIES or value.size * subject.base.size > MAX_SLOPES
+    if method != "directions" and not is_large:
+        return Probes(value)
+    # Entries uniform around 0, which are quicker to draw and smaller to keep than normal ones.
+    return Probes(value, [2 * generator.random(value.shape, np.float32) - 1 for _ in range(2)])
+
+
+def _is_transpose(
+    subject: Subject, name: str, probes: Probes, upstream: Array, gradient: Array | None
+) -> bool:
+    shape = probes.value.shape
+    if gradient is None or gradient.shape == shape or gradient.shape != shape[::-1]:
+        return False
+    return bool(numerical.measure(subject, name, probes, upstream, gradient.T).confirmed.all())
+
+
+def _wrong(diagnosis: Diagnosis) -> Finding:
+    return Finding("wrong", cause=diagnosis.cause, note=diagnosis.evidence)
+
+
+def _judge(case: Case, name: str) -> Finding:
+    measured = case.measurements[name]
+    method = "random directions" if measured.probes.directions else "central differences"
+    if measured.wrong.any():
+        if case.is_wrong_at(name, _nudged(case)) is False:
+            note = "It disagrees at exactly these inputs, and is right next to them: a kink."
+            return Finding("inconclusive", measured.error, method, note=note)
+        return _diagnose(case, name, method)
+
+    unseen = int((~measured.confirmed).sum())
+    if 2 * unseen <= measured.probes.total and measured.analytic[measured.confirmed].any():
+        note = f"Left out: {unseen} at a kink, or too steep to measure." if unseen else ""
+        return Finding("right", measured.error, method, note=note)
+    if _has_no_effect(case, name):
+        return Finding("right", note="Zero, as it should be: the output does not depend on it.")
+    if np.isinf(measured.allowance).any():
+        return Finding("inconclusive", note="These inputs lie on a kink or a jump. Draw others.")
+    note = "The gradient is too small to tell from rounding. Is something saturated? "
+    return Finding("inconclusive", note=note + "Try inputs and weights of about size 1.")
+
+
+def _nudged(case: Case) -> dict[str, Array]:
+    """The checked inputs, moved a little. A kink does not survive that, and a bug does."""
+    values = {name: case.subject.inputs[name] for name in case.subject.wrt}
+    return {
+        name: np.asarray(x + 1e-2 * (np.abs(x).mean() or 1) * case.generator.random(x.shape))
+        for name, x in values.items()
+    }
+
+
+def _has_no_effect(case: Case, name: str) -> bool:
+    """Tell a true zero from saturation: does a wholly different value change the output?"""
+    subject = case.subject
+    near_one = {n: case.generator.uniform(0.1, 1, subject.inputs[n].shape) for n in subject.wrt}
+    other = {name: case.generator.uniform(0.1, 1, near_one[name].shape)}
+    with np.errstate(all="ignore"):
+        change = numerical.relative_error(subject.output(near_one), subject.output(near_one | other))
+    return change < 1e-13
+
+
+def _diagnose(case: Case, name: str, method: str) -> Finding:
+    measured = case.measurements[name]
+    found = (experiment(case, name) for experiment in EXPERIMENTS)
+    cause, evidence = next(filter(None, found), Diagnosis("unknown"))
+    errors = np.where(measured.wrong, np.abs(measured.analytic - measured.numeric), 0)
+    note = f"{evidence} {_worst(measured, int(errors.argmax()))}".strip()
+    if measured.probes.directions:
+        return Finding("wrong", measured.error, method, cause, note)
+    largest = max(np.nanmax(np.abs(measured.numeric)), errors.max())
+    shares = (errors / largest).reshape(measured.probes.value.shape)
+    return Finding("wrong", measured.error, method, cause, note, shares)
+
+
+def _worst(measured: Measurement, probe: int) -> str:
+    values = f"backward gives {measured.analytic[probe]:.6g}"
+    values += f", and the true value is {measured.numeric[probe]:.6g}."
+    if measured.probes.directions:
+        return f"Along a random direction {values} A smaller case would show the place."
+    index = tuple(map(int, np.unravel_index(probe, measured.probes.value.shape)))
+    return f"Worst at {index}: {values}"

@@ -1,0 +1,85 @@
+"""Faults that show before any derivative is taken."""
+
+import zlib
+from typing import Any
+
+import numpy as np
+
+from minimtvc.backend import Array
+from minimtvc.gradcheck.numerical import relative_error
+from minimtvc.gradcheck.report import Diagnosis
+from minimtvc.gradcheck.subject import Subject
+from minimtvc.gradcheck.trees import reachable_arrays
+
+
+def forward_fault(subject: Subject) -> Diagnosis | None:
+    # Several tries, since two small dropout masks can be the same by chance.
+    tries = 1 + min(20, 200 // subject.base.size)
+    if all(_same(subject.output(), subject.base) for _ in range(tries)):
+        return None
+    return Diagnosis(
+        "forward_not_repeatable",
+        "The same inputs gave two different outputs. Seed its random numbers inside forward, "
+        "or pass the dropout mask in as an input.",
+    )
+
+
+def first_backward(subject: Subject, upstream: Array) -> tuple[dict[str, Any], dict[str, Diagnosis]]:
+    """Returns backward's gradients, and a diagnosis for each that breaks the contract."""
+    call, d_output = subject.forward(), subject.d_output(upstream)
+    watched = {f"its input {name}": value for name, value in call.inputs.items()}
+    watched |= {"its cache": call.cache, "d_output": d_output}
+    before = {place: _fingerprint(tree) for place, tree in watched.items()}
+    gradients = subject.backward(d_output, call.cache)
+    changed = [place for place, tree in watched.items() if _fingerprint(tree) != before[place]]
+
+    faults = {
+        name: fault
+        for name in subject.wrt
+        if (fault := _malformed(gradients.get(name), subject.inputs[name], list(gradients)))
+    }
+    sound = [name for name in subject.wrt if name not in faults]
+    if changed:
+        evidence = f"It changed {changed[0]}, which others may still need. Work on a copy."
+        return gradients, dict.fromkeys(sound, Diagnosis("changes_arguments", evidence)) | faults
+
+    again = subject.gradients(upstream)
+    for name in sound:
+        if not _same(again.get(name), gradients[name]):
+            faults[name] = Diagnosis(
+                "backward_not_repeatable",
+                "Two equal calls gave two gradients. Does it draw a new mask, or keep a running "
+                "sum from one call to the next?",
+            )
+    if not faults:
+        evidence = "A value that was in .grad beforehand did not survive. Use +=."
+        lost = subject.overwritten(upstream, gradients)
+        faults = dict.fromkeys(lost, Diagnosis("overwritten", evidence))
+    return gradients, faults
+
+
+def _malformed(gradient: Array | None, value: Array, returned: list[str]) -> Diagnosis | None:
+    if gradient is None or gradient.dtype.kind not in "fiu":
+        return Diagnosis(
+            "missing",
+            f"backward returned no array of this name (it returned {returned}). If this input "
+            "needs no gradient, list the others in wrt.",
+        )
+    if gradient.shape != value.shape:
+        return Diagnosis("wrong_shape", f"It is {gradient.shape}, and must be {value.shape}.")
+    if not np.isfinite(gradient).all():
+        first = tuple(map(int, np.argwhere(~np.isfinite(gradient))[0]))
+        return Diagnosis("not_finite", f"The first is at {first}. Look for 0 / 0 or inf * 0.")
+    return None
+
+
+def _same(a: Array | None, b: Array) -> bool:
+    return np.shape(a) == b.shape and a is not None and relative_error(a, b) < 1e-13
+
+
+def _fingerprint(tree: Any) -> list[Any]:
+    return [
+        (array.shape, zlib.crc32(np.ascontiguousarray(array).data))
+        for array in reachable_arrays(tree)
+        if array.dtype != object and array.size
+    ]

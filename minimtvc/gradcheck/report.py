@@ -1,0 +1,117 @@
+"""What a check found, for a terminal and for a notebook."""
+
+import textwrap
+from dataclasses import dataclass, field
+from html import escape
+from typing import Literal, NamedTuple, TypeAlias
+
+from minimtvc.backend import Array
+from minimtvc.gradcheck.picture import error_map
+
+Verdict: TypeAlias = Literal["right", "wrong", "inconclusive"]
+
+CAUSES = {
+    "wrong_sign": "The sign is wrong",
+    "constant_factor": "It is off by a constant factor",
+    "transposed": "Something is transposed",
+    "gate_block": "The error is in one gate's block",
+    "swapped_blocks": "Two blocks are swapped",
+    "lost_carry": "The carry between steps is lost",
+    "overwritten": "It is overwritten where it should be added to",
+    "repeated_indices": "A repeated index counts only once",
+    "padding_leak": "Gradient leaks through the padding",
+    "forward_not_repeatable": "The forward pass is not repeatable",
+    "backward_not_repeatable": "The backward pass is not repeatable",
+    "changes_arguments": "The backward pass changes its cache or inputs",
+    "ignores_upstream": "The upstream gradient is ignored",
+    "wrong_shape": "The shape is wrong",
+    "missing": "The gradient is missing",
+    "all_zero": "The gradient is all zeros",
+    "not_finite": "The gradient has NaN or infinity",
+    "unknown": "No experiment found the cause",
+}
+
+_COLOURS = {"right": "#1a7f37", "wrong": "#cf222e", "inconclusive": "#9a6700"}
+
+
+class Diagnosis(NamedTuple):
+    cause: str  # a key of CAUSES
+    evidence: str = ""
+
+
+@dataclass(frozen=True)
+class Finding:
+    """The verdict on one tensor's gradient."""
+
+    verdict: Verdict
+    error: float | None = None  # by relative norm
+    method: str = ""
+    cause: str | None = None
+    note: str = ""
+    # Each entry's error as a share of the largest gradient; 0 where the entry is not wrong.
+    errors: Array | None = field(default=None, repr=False)
+
+    @property
+    def explanation(self) -> str:
+        return f"{CAUSES[self.cause]} [{self.cause}]. {self.note}".strip() if self.cause else self.note
+
+
+@dataclass(frozen=True, repr=False)
+class Report:
+    findings: dict[str, Finding]
+
+    @property
+    def verdict(self) -> Verdict:
+        verdicts = {finding.verdict for finding in self.findings.values()}
+        return "wrong" if "wrong" in verdicts else "right" if verdicts == {"right"} else "inconclusive"
+
+    @property
+    def ok(self) -> bool:
+        """True if every gradient was shown to be right. An inconclusive check is not ok."""
+        return self.verdict == "right"
+
+    @property
+    def failed(self) -> list[str]:
+        """The tensors whose gradient was shown to be wrong."""
+        return [name for name, finding in self.findings.items() if finding.verdict == "wrong"]
+
+    @property
+    def causes(self) -> dict[str, str]:
+        """For each failed tensor, a key of CAUSES."""
+        return {name: finding.cause for name, finding in self.findings.items() if finding.cause}
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        width = max(map(len, self.findings))
+        lines = [self._headline()]
+        for name, finding in self.findings.items():
+            lines.append(f"  {name:<{width}}  {finding.verdict:<12}  {_measured(finding)}".rstrip())
+            lines += textwrap.wrap(
+                finding.explanation, 96, initial_indent=" " * 6, subsequent_indent=" " * 6
+            )
+        return "\n".join(lines)
+
+    def _repr_html_(self) -> str:
+        rows = [f'<p><b style="color:{_COLOURS[self.verdict]}">{escape(self._headline())}</b></p>']
+        rows.append('<table style="margin-left:0;table-layout:auto">')
+        for name, finding in self.findings.items():
+            picture = "" if finding.errors is None else error_map(finding.errors)
+            cells = (
+                f"<code>{escape(name)}</code>",
+                f'<b style="color:{_COLOURS[finding.verdict]}">{finding.verdict}</b>',
+                f'<span style="white-space:nowrap">{_measured(finding)}</span>',
+                escape(finding.explanation) + picture,
+            )
+            style = "text-align:left;vertical-align:top;max-width:44em"
+            rows += ["<tr>", *(f'<td style="{style}">{cell}</td>' for cell in cells), "</tr>"]
+        return "".join([*rows, "</table>"])
+
+    def _headline(self) -> str:
+        count = sum(finding.verdict == self.verdict for finding in self.findings.values())
+        return f"{self.verdict.capitalize()}: {count} of {len(self.findings)} gradients."
+
+
+def _measured(finding: Finding) -> str:
+    return "" if finding.error is None else f"error {finding.error:.0e} ({finding.method})"
