@@ -7,11 +7,14 @@ from typing import Annotated
 import typer
 
 import minimtvc
-from minimtvc.cli import caption, demo, doctor, entail, evaluate, gradcheck, score, train
+from minimtvc.cli import caption, demo, doctor, entail, evaluate, exercise, gradcheck, score, train
 from minimtvc.errors import InputError, ToolError
 
 app = typer.Typer(
-    add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
 )
 for command in (
     demo.demo,
@@ -24,6 +27,7 @@ for command in (
     doctor.doctor,
 ):
     app.command()(command)
+app.add_typer(exercise.app, name="exercise")
 
 
 def _print_version(asked: bool) -> None:

@@ -3,7 +3,9 @@ from typing import Annotated
 from typer import Exit, Option
 
 
-def gradcheck(seed: Annotated[int, Option(min=0, help="Draws the weights and inputs.")] = 0) -> None:
+def gradcheck(
+    seed: Annotated[int, Option(min=0, help="Draws the weights and inputs.")] = 0,
+) -> None:
     """Check the backward pass of every layer and task graph. Run it after editing one."""
     from minimtvc.gradcheck import check_layer
     from minimtvc.gradcheck.catalogue import graph_examples, layer_examples

@@ -1,7 +1,7 @@
 """Datasets, words and batches. Everything here stays on the host."""
 
 from minimtvc.data.dataset import Dataset
-from minimtvc.data.examples import Continuations, Descriptions
+from minimtvc.data.examples import Continuations, Descriptions, Sentences
 from minimtvc.data.features import Features
 from minimtvc.data.sequences import Pairs, Sequences
 from minimtvc.data.vocabulary import Vocabulary, tokenize
@@ -12,6 +12,7 @@ __all__ = [
     "Descriptions",
     "Features",
     "Pairs",
+    "Sentences",
     "Sequences",
     "Vocabulary",
     "tokenize",

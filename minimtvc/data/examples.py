@@ -85,6 +85,19 @@ class Descriptions:
         return Pairs(self.sources.batch(keys), Sequences.of(targets))
 
 
+class Sentences:
+    """The examples of a language model. `ids` holds each sentence, with its end token."""
+
+    def __init__(self, texts: Iterable[str], vocabulary: Vocabulary) -> None:
+        self.ids = [[*vocabulary.encode(text), END] for text in texts]
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def batch(self, indices: Iterable[int]) -> Sequences:
+        return Sequences.of(self.ids[index] for index in indices)
+
+
 class Continuations:
     """The examples of video prediction: each clip, cut into its start and the rest."""
 

@@ -31,4 +31,6 @@ class Ensemble:
         return np.logaddexp.reduce(log_ps) - np.log(len(log_ps)), list(advanced)
 
     def select(self, progress: list[Any], rows: Indices) -> list[Any]:
-        return [member.select(own, rows) for member, own in zip(self.members, progress, strict=True)]
+        return [
+            member.select(own, rows) for member, own in zip(self.members, progress, strict=True)
+        ]

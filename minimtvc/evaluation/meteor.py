@@ -39,7 +39,13 @@ class Meteor:
 
     def __init__(self) -> None:
         self._complaints = tempfile.TemporaryFile()  # noqa: SIM115 (closed in `close`)
-        java = ["java", "-Xmx2G", "-Duser.language=en", "-Duser.country=US", "-Dfile.encoding=UTF-8"]
+        java = [
+            "java",
+            "-Xmx2G",
+            "-Duser.language=en",
+            "-Duser.country=US",
+            "-Dfile.encoding=UTF-8",
+        ]
         self._process = subprocess.Popen(
             [*java, "-jar", str(_jar()), "-", "-", "-stdio", "-l", "en", "-norm"],
             stdin=subprocess.PIPE,

@@ -88,7 +88,9 @@ class Case:
             return []
         for step in range(timeline.steps):
             confined = np.zeros_like(self.upstream)
-            parts = zip(self.subject.split(confined), self.subject.split(self.upstream), strict=True)
+            parts = zip(
+                self.subject.split(confined), self.subject.split(self.upstream), strict=True
+            )
             for part, whole in parts:
                 if timeline.is_sequence(part.shape):
                     timeline.time_first(part)[step] = timeline.time_first(whole)[step]

@@ -1,5 +1,6 @@
 """A small, ragged example of every layer and task graph, to check or to play with."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -37,28 +38,32 @@ def tiny_batch(task: str, generator: np.random.Generator) -> Pairs:
     return Pairs(source, frames(2, 1, 3) if task == "prediction" else words(3, 2, 4))
 
 
-def layer_examples(seed: int = 0) -> dict[str, Example]:
-    generator, init = np.random.default_rng(seed), layers.Init(seed, INIT_RANGE)
+def layer_examples(seed: int = 0, substitutes: Mapping[type, Any] = {}) -> dict[str, Example]:
+    """substitutes: classes to build in place of the library's, with the same weights."""
+    generator, init = np.random.default_rng([seed, 1]), layers.Init(seed, INIT_RANGE)
     packing = layers.Packing([2, 4, 1])
     N, B, D, H = 7, 3, 4, 2
+
+    def new(kind: type, *settings: Any) -> Any:
+        return substitutes.get(kind, kind)(*settings)
 
     def normal(*shape: int) -> Any:
         return generator.normal(size=shape)
 
     ids, is_real = np.array([1, 3, 1, 0, 3, 1, 2]), np.arange(N) < 5
-    x, state = normal(N, D), (normal(B, H), normal(B, H))
+    x, h, c = normal(N, D), normal(B, H), normal(B, H)
     return {
-        "linear": Example(layers.Linear(D, H, init), (x,)),
-        "embedding": Example(layers.Embedding(5, H, init), (ids,)),
-        "dropout": Example(layers.Dropout(0.5, seed), (x,)),
-        "softmax": Example(layers.Softmax(), (x,)),
-        "cross-entropy": Example(layers.CrossEntropy(), (x, ids, is_real)),
-        "squared error": Example(layers.SquaredError(), (x, normal(N, D), B, is_real)),
-        "RNN, plain loop": Example(layers.RNN(D, H, init), (normal(5, B, D), state[0])),
-        "RNN cell": Example(layers.Recurrent(D, H, init, layers.RNNCell), (x, packing, state[:1])),
-        "LSTM": Example(layers.LSTM(D, H, init), (x, packing, state)),
-        "BiLSTM": Example(layers.BiLSTM(D, H, init), (x, packing)),
-        "attention": Example(layers.AdditiveAttention(D, H, init), (state[0], x, packing)),
+        "linear": Example(new(layers.Linear, D, H, init), (x,)),
+        "embedding": Example(new(layers.Embedding, 5, H, init), (ids,)),
+        "dropout": Example(new(layers.Dropout, 0.5, seed), (x,)),
+        "softmax": Example(new(layers.Softmax), (x,)),
+        "cross-entropy": Example(new(layers.CrossEntropy), (x, ids, is_real)),
+        "squared error": Example(new(layers.SquaredError), (x, normal(N, D), B, is_real)),
+        "RNN, plain loop": Example(new(layers.RNN, D, H, init), (normal(5, B, D), h)),
+        "RNN cell": Example(new(layers.Recurrent, D, H, init, layers.RNNCell), (x, packing, (h,))),
+        "LSTM": Example(new(layers.LSTM, D, H, init), (x, packing, (h, c))),
+        "BiLSTM": Example(new(layers.BiLSTM, D, H, init), (x, packing)),
+        "attention": Example(new(layers.AdditiveAttention, D, H, init), (h, x, packing)),
     }
 
 

@@ -166,7 +166,9 @@ def _has_no_effect(case: Case, name: str) -> bool:
     near_one = {n: case.generator.uniform(0.1, 1, subject.inputs[n].shape) for n in subject.wrt}
     other = {name: case.generator.uniform(0.1, 1, near_one[name].shape)}
     with np.errstate(all="ignore"):
-        change = numerical.relative_error(subject.output(near_one), subject.output(near_one | other))
+        change = numerical.relative_error(
+            subject.output(near_one), subject.output(near_one | other)
+        )
     return change < 1e-13
 
 

@@ -24,7 +24,9 @@ def forward_fault(subject: Subject) -> Diagnosis | None:
     )
 
 
-def first_backward(subject: Subject, upstream: Array) -> tuple[dict[str, Any], dict[str, Diagnosis]]:
+def first_backward(
+    subject: Subject, upstream: Array
+) -> tuple[dict[str, Any], dict[str, Diagnosis]]:
     """Returns backward's gradients, and a diagnosis for each that breaks the contract."""
     call, d_output = subject.forward(), subject.d_output(upstream)
     watched = {f"its input {name}": value for name, value in call.inputs.items()}

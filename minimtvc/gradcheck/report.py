@@ -31,7 +31,7 @@ CAUSES = {
     "unknown": "No experiment found the cause",
 }
 
-_COLOURS = {"right": "#1a7f37", "wrong": "#cf222e", "inconclusive": "#9a6700"}
+COLOURS = {"right": "#1a7f37", "wrong": "#cf222e", "inconclusive": "#9a6700"}
 
 
 class Diagnosis(NamedTuple):
@@ -53,7 +53,9 @@ class Finding:
 
     @property
     def explanation(self) -> str:
-        return f"{CAUSES[self.cause]} [{self.cause}]. {self.note}".strip() if self.cause else self.note
+        return (
+            f"{CAUSES[self.cause]} [{self.cause}]. {self.note}".strip() if self.cause else self.note
+        )
 
 
 @dataclass(frozen=True, repr=False)
@@ -63,7 +65,9 @@ class Report:
     @property
     def verdict(self) -> Verdict:
         verdicts = {finding.verdict for finding in self.findings.values()}
-        return "wrong" if "wrong" in verdicts else "right" if verdicts == {"right"} else "inconclusive"
+        return (
+            "wrong" if "wrong" in verdicts else "right" if verdicts == {"right"} else "inconclusive"
+        )
 
     @property
     def ok(self) -> bool:
@@ -94,13 +98,13 @@ class Report:
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
-        rows = [f'<p><b style="color:{_COLOURS[self.verdict]}">{escape(self._headline())}</b></p>']
+        rows = [f'<p><b style="color:{COLOURS[self.verdict]}">{escape(self._headline())}</b></p>']
         rows.append('<table style="margin-left:0;table-layout:auto">')
         for name, finding in self.findings.items():
             picture = "" if finding.errors is None else error_map(finding.errors)
             cells = (
                 f"<code>{escape(name)}</code>",
-                f'<b style="color:{_COLOURS[finding.verdict]}">{finding.verdict}</b>',
+                f'<b style="color:{COLOURS[finding.verdict]}">{finding.verdict}</b>',
                 f'<span style="white-space:nowrap">{_measured(finding)}</span>',
                 escape(finding.explanation) + picture,
             )

@@ -71,7 +71,9 @@ class Subject:
             )
         return {name: np.array(value) for name, value in gradients.items() if value is not None}
 
-    def gradients(self, upstream: Array, changes: Mapping[str, Any] | None = None) -> dict[str, Any]:
+    def gradients(
+        self, upstream: Array, changes: Mapping[str, Any] | None = None
+    ) -> dict[str, Any]:
         """What a fresh forward and backward pass make of this upstream gradient."""
         return self.backward(self.d_output(upstream), self.forward(changes).cache)
 

@@ -1,11 +1,11 @@
 """The LSTM.
 
-    z = W_x x_t + W_h h_{t-1} + b, cut into four blocks z_i, z_f, z_g, z_o
+z = W_x x_t + W_h h_{t-1} + b, cut into four blocks z_i, z_f, z_g, z_o
 
-    i = sigmoid(z_i)    f = sigmoid(z_f)    g = tanh(z_g)    o = sigmoid(z_o)
+i = sigmoid(z_i)    f = sigmoid(z_f)    g = tanh(z_g)    o = sigmoid(z_o)
 
-    c_t = f * c_{t-1} + i * g
-    h_t = o * tanh(c_t)
+c_t = f * c_{t-1} + i * g
+h_t = o * tanh(c_t)
 """
 
 from typing import NamedTuple

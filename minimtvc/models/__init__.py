@@ -1,5 +1,8 @@
-"""The paper's models: encoders, decoders, the three task graphs, and who shares what."""
+"""The paper's models (encoders, decoders, task graphs, who shares what), and language models."""
 
 from minimtvc.models.multitask import Architecture, Model
+from minimtvc.models.ngram import NGramModel
+from minimtvc.models.recurrent_model import RecurrentModel
+from minimtvc.models.window_model import WindowModel
 
-__all__ = ["Architecture", "Model"]
+__all__ = ["Architecture", "Model", "NGramModel", "RecurrentModel", "WindowModel"]

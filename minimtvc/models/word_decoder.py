@@ -7,7 +7,16 @@ import numpy as np
 from minimtvc.backend import Array, Indices, array_module
 from minimtvc.data.sequences import Sequences
 from minimtvc.data.vocabulary import START
-from minimtvc.layers import Cell, CrossEntropy, Dropout, Embedding, Layer, Linear, Packing, Recurrent
+from minimtvc.layers import (
+    Cell,
+    CrossEntropy,
+    Dropout,
+    Embedding,
+    Layer,
+    Linear,
+    Packing,
+    Recurrent,
+)
 from minimtvc.layers.cell import State
 from minimtvc.layers.dropout import NO_DROPOUT, DropoutCache
 from minimtvc.layers.embedding import EmbeddingCache

@@ -90,7 +90,9 @@ def _describe(
     for run in members:
         if features is not None and run.provenance is not None:
             run.provenance.require_same(features.provenance, f"run {run}", features.name)
-    sources = Sources(features, members[0].vocabulary, config.data.max_frames, config.data.max_words)
+    sources = Sources(
+        features, members[0].vocabulary, config.data.max_frames, config.data.max_words
+    )
     sources.check(keys)
     speaker = Ensemble(speakers) if len(speakers) > 1 else speakers[0]
     width = config.decoding.beam_width if beam is None else beam

@@ -1,0 +1,1 @@
+"""The demo, the exercises and their grading, and what the lessons draw with."""

@@ -1,0 +1,112 @@
+"""What every exercise has: a starter file, parts that earn credit, and hints."""
+
+import sys
+import traceback
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+
+from minimtvc.errors import InputError
+from minimtvc.gradcheck import Report
+
+# The student's functions or classes, by name.
+Answer: TypeAlias = Mapping[str, Any]
+
+PACKAGE = Path(__file__).parents[2]
+# Library functions that are the answer to no exercise.
+HELPERS = {"sigmoid", "softmax", "log_softmax", "_shifted", "array_module"}
+AUTOGRAD = {"torch", "jax", "tensorflow", "autograd"}
+
+
+class Attempt(NamedTuple):
+    """How an answer did on one draw of inputs."""
+
+    passed: dict[str, bool]  # by part
+    feedback: str = ""
+    report: Report | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class Exercise(ABC):
+    name: str
+    title: str
+    hints: Sequence[str] = ()  # from a nudge to nearly the answer
+    kind: str = "homework"
+    trials: int = 3
+
+    @property
+    def identifier(self) -> str:
+        return self.name.replace("-", "_")
+
+    def __post_init__(self) -> None:
+        if not self.identifier.isidentifier():
+            raise InputError(f"{self.name!r} cannot name an exercise. Use letters and hyphens.")
+
+    @property
+    @abstractmethod
+    def answer_names(self) -> tuple[str, ...]:
+        """What the student's file defines. The last is the one that it must define."""
+
+    @abstractmethod
+    def code(self, student: str) -> str:
+        """The starter's code."""
+
+    @abstractmethod
+    def attempt(self, answer: Answer, generator: np.random.Generator) -> Attempt:
+        """Judge on one fresh draw."""
+
+    @abstractmethod
+    def rehearse(self, answer: Answer, generator: np.random.Generator) -> None:
+        """Run the student's code once, and no code of the answer key's."""
+
+    def is_shortcut(self, code: CodeType) -> bool:
+        """Would a call to this function stand in for the student's own work?"""
+        file = Path(code.co_filename)
+        is_library = file.is_relative_to(PACKAGE) and not file.is_relative_to(PACKAGE / "course")
+        return is_library and code.co_name not in HELPERS
+
+    def flags(self, answer: Answer, generator: np.random.Generator) -> list[str]:
+        """Watch what the answer calls, which sees through any alias or wrapper."""
+        calls: Counter[CodeType] = Counter()
+
+        def record(frame: FrameType, event: str, _: object) -> None:
+            if event == "call" and not frame.f_code.co_name.startswith("<"):
+                calls[frame.f_code] += 1
+
+        previous = sys.getprofile()
+        sys.setprofile(record)
+        try:
+            self.rehearse(answer, generator)
+        except (Exception, SystemExit):
+            pass  # `attempt` reports it
+        finally:
+            sys.setprofile(previous)
+        flags = [f"calls the library's {c.co_qualname}" for c in calls if self.is_shortcut(c)][:1]
+        modules = {part for code in calls for part in Path(code.co_filename).parts[:-1]}
+        flags += [f"uses {name}" for name in sorted(AUTOGRAD & modules)[:1]]
+        if any(c.co_name == f"{self.identifier}_forward" and n > 3 for c, n in calls.items()):
+            flags.append("runs the forward pass over and over, as a numerical gradient would")
+        return flags
+
+
+def describe_failure(error: BaseException) -> str:
+    """An exception from a student's code, with the last line of theirs that it passed."""
+    if isinstance(error, InputError):
+        return str(error)
+    libraries = (PACKAGE, Path(np.__file__).parent, Path(traceback.__file__).parent)
+    frames = [
+        frame
+        for frame in traceback.extract_tb(error.__traceback__)
+        if not any(map(Path(frame.filename).is_relative_to, libraries))
+        and not frame.filename.startswith("<frozen")
+    ]
+    if isinstance(error, NotImplementedError) and frames:
+        return f"{frames[-1].name} is not written yet."
+    place = f"In {frames[-1].name}, line {frames[-1].lineno}: {frames[-1].line}\n" if frames else ""
+    return place + "".join(traceback.format_exception_only(error)).strip()[:1000]

@@ -1,0 +1,93 @@
+"""An exercise in writing a backward pass, which numerical gradients judge without a key."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from minimtvc.course.exercises import starters
+from minimtvc.course.exercises.comparing import difference
+from minimtvc.course.exercises.exercise import Answer, Attempt, Exercise, describe_failure
+from minimtvc.errors import InputError
+from minimtvc.gradcheck import check
+from minimtvc.gradcheck.trees import is_float
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientExercise(Exercise):
+    """Homework hands `forward` to the student. In practice they write it too, and ours is the key."""
+
+    forward: Callable[..., tuple[Any, Any]]
+    draw: Callable[[np.random.Generator], dict[str, Any]]  # forward's inputs, by name
+    constants: Sequence[str] = ()  # float inputs that need no gradient
+    time_axis: int | None = None  # with it, an input named `lengths` counts along that axis
+    helpers: Sequence[Callable[..., Any]] = ()  # functions that `forward` calls
+    # Makes a class for the real model out of an answer's name, forward and backward.
+    part: Callable[[str, Any, Any], type] | None = None
+
+    @property
+    def answer_names(self) -> tuple[str, ...]:
+        return f"{self.identifier}_forward", f"{self.identifier}_backward"
+
+    def passes(self, answer: Answer) -> tuple[Any, Any]:
+        """The student's forward and backward. In homework, their file need not keep ours."""
+        forward, backward = self.answer_names
+        if self.kind == "practice" and forward not in answer:
+            raise InputError(f"The answer must define {forward}.")
+        return answer.get(forward, self.forward), answer[backward]
+
+    def code(self, student: str) -> str:
+        forward, backward = self.answer_names
+        write = starters.without_body if self.kind == "practice" else starters.with_body
+        entries = ", ".join(f'"{name}"' for name in self._wrt(self.draw(np.random.default_rng(0))))
+        task = (
+            f"Return a dict with the gradients of {entries}.\n\n"
+            "d_output is laid out like forward's output, and each gradient like its input.\n"
+            "Leave d_output and the cache as they were."
+        )
+        return starters.module_text(
+            self.helpers,
+            write(forward, self.forward),
+            starters.unwritten(backward, ["d_output", "cache"], task),
+        )
+
+    def attempt(self, answer: Answer, generator: np.random.Generator) -> Attempt:
+        inputs, (forward, backward) = self.draw(generator), self.passes(answer)
+        wrt, expected = self._wrt(inputs), self.forward(**copy.deepcopy(inputs))[0]
+        shapes = ", ".join(f"{name} {np.shape(inputs[name])}" for name in wrt)
+        passed = dict.fromkeys(["forward", *wrt] if self.kind == "practice" else wrt, False)
+        try:
+            result = forward(**copy.deepcopy(inputs))
+            if not isinstance(result, tuple) or len(result) != 2:
+                return Attempt(passed, "forward must return a pair: (output, cache).")
+            # Otherwise a forward of zeros and a backward of zeros would agree.
+            if problem := difference(result[0], expected):
+                return Attempt(passed, f"The output of forward is wrong. {problem}\nWith {shapes}.")
+            if "forward" in passed:
+                passed["forward"] = True
+            lengths = inputs.get("lengths") if self.time_axis is not None else None
+            seed = int(generator.integers(2**32))
+            report = check(
+                forward,
+                backward,
+                inputs,
+                wrt=wrt,
+                time_axis=self.time_axis,
+                lengths=lengths,
+                seed=seed,
+            )
+        except (Exception, SystemExit) as error:
+            return Attempt(passed, f"{describe_failure(error)}\nWith {shapes}.")
+        passed |= {name: found.verdict == "right" for name, found in report.findings.items()}
+        return Attempt(passed, f"With {shapes}:", report)
+
+    def rehearse(self, answer: Answer, generator: np.random.Generator) -> None:
+        forward, backward = self.passes(answer)
+        output, cache = forward(**self.draw(generator))
+        backward(copy.deepcopy(output), cache)  # any d_output of the right shape will do
+
+    def _wrt(self, inputs: dict[str, Any]) -> list[str]:
+        arrays = [name for name, value in inputs.items() if isinstance(value, np.ndarray)]
+        return [name for name in arrays if is_float(inputs[name]) and name not in self.constants]

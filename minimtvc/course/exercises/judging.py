@@ -1,0 +1,85 @@
+"""Judging an answer on several fresh draws, and telling the student how it went."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from html import escape
+
+import numpy as np
+
+from minimtvc.course.exercises.exercise import Answer, Attempt, Exercise, describe_failure
+from minimtvc.errors import InputError
+from minimtvc.gradcheck import Report
+from minimtvc.gradcheck.report import COLOURS
+
+REDRAWS = 5
+
+
+@dataclass(frozen=True, repr=False)
+class Result:
+    name: str
+    passed: dict[str, bool]  # by part: right on every draw
+    feedback: str = ""
+    report: Report | None = None
+    flags: list[str] = field(default_factory=list)
+    hints: list[str] = field(default_factory=list)
+
+    @property
+    def score(self) -> float:
+        """The share of the parts that are right, from 0 to 1."""
+        return sum(self.passed.values()) / len(self.passed)
+
+    @property
+    def ok(self) -> bool:
+        return self.score == 1 and not self.flags
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+    def __repr__(self) -> str:
+        report = "" if self.report is None else repr(self.report)
+        return "\n".join(filter(None, [self._headline(), self.feedback, report, *self._notes()]))
+
+    def _repr_html_(self) -> str:
+        colour = COLOURS["right" if self.ok else "inconclusive"]
+        html = f'<p><b style="color:{colour}">{escape(self._headline())}</b></p>'
+        if self.feedback:
+            html += f'<pre style="white-space:pre-wrap">{escape(self.feedback)}</pre>'
+        if self.report is not None:
+            html += self.report._repr_html_()
+        return html + "".join(f"<p>{escape(note)}</p>" for note in self._notes())
+
+    def _headline(self) -> str:
+        if self.score == 1:
+            return f"{self.name}: {'passed' if self.ok else 'right, but not your own work'}."
+        parts = f" {sum(self.passed.values())} of {len(self.passed)} parts are right."
+        return f"{self.name}: not yet.{parts if self.score else ''}"
+
+    def _notes(self) -> list[str]:
+        return [*(f"Flagged: it {flag}." for flag in self.flags), *self.hints]
+
+
+def judge(exercise: Exercise, load: Callable[[], Answer], generator: np.random.Generator) -> Result:
+    """Whatever the student's code does, on loading or later, ends up in the result."""
+    try:
+        answer = load()
+        if exercise.answer_names[-1] not in answer:
+            raise InputError(f"The answer must define {exercise.answer_names[-1]}.")
+        attempts = [_conclusive(exercise, answer, generator) for _ in range(exercise.trials)]
+    except (Exception, SystemExit) as error:
+        return Result(exercise.name, {"runs": False}, describe_failure(error))
+    passed = {part: all(a.passed[part] for a in attempts) for part in attempts[0].passed}
+    flags = exercise.flags(answer, generator)
+    if all(passed.values()):
+        return Result(exercise.name, passed, flags=flags)
+    worst = min(attempts, key=lambda attempt: sum(attempt.passed.values()))
+    return Result(exercise.name, passed, worst.feedback, worst.report, flags)
+
+
+def _conclusive(exercise: Exercise, answer: Answer, generator: np.random.Generator) -> Attempt:
+    """A draw that happens to hide a gradient is nobody's fault, so draw again."""
+    for _ in range(REDRAWS):
+        attempt = exercise.attempt(answer, generator)
+        findings = {} if attempt.report is None else attempt.report.findings
+        if all(finding.verdict != "inconclusive" for finding in findings.values()):
+            break
+    return attempt
