@@ -43,6 +43,7 @@ def test_loss_and_every_gradient(task, variant):
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_ten_alternating_adam_steps(variant, monkeypatch):
     model = tiny_model(hidden_size=5, **VARIANTS[variant])
+    model.parts["frame_output"].b.value += 3  # far off, so that prediction gets clipped
     oracle, seen = Oracle(model), []
     start = {name: parameter.value.copy() for name, parameter in model.parameters().items()}
     for graph in model.tasks.values():

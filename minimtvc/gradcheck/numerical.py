@@ -14,6 +14,7 @@ import numpy as np
 
 from minimtvc.backend import Array
 from minimtvc.gradcheck.subject import Subject
+from minimtvc.gradcheck.trees import is_float
 
 TOLERANCE = 1e-6  # as a share of the tensor's largest gradient
 COMPLEX_TOLERANCE = 1e-12  # by relative norm
@@ -86,9 +87,13 @@ def relative_error(a: Array, b: Array) -> float:
 def complex_step_error(subject: Subject, name: str, upstream: Array, gradient: Array) -> float:
     """The relative error by the complex step, or infinity if that shows nothing."""
     probes = Probes(subject.inputs[name])
+    # All the inputs turn complex, or a line like `y += b` could not hold its result.
+    others = {other: x + 0j for other, x in subject.inputs.items() if is_float(x)}
 
     def slope(probe: int) -> Array:
-        return complex_step(lambda t: subject.output({name: probes.moved(probe, t)}) @ upstream, 0)
+        return complex_step(
+            lambda t: subject.output(others | {name: probes.moved(probe, t)}) @ upstream, 0
+        )
 
     with warnings.catch_warnings(action="error", category=np.exceptions.ComplexWarning):
         try:
