@@ -44,8 +44,15 @@ def test_a_folder_in_a_file_is_relative_to_the_file(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "value"),
-    [("3", 3), (".5", 0.5), ("1e-3", 1e-3), ("false", False), ("a/b c", "a/b c")]
-    + [('["loss"]', ["loss"]), ("[BLEU-4, CIDEr-D]", ["BLEU-4", "CIDEr-D"])],
+    [
+        ("3", 3),
+        (".5", 0.5),
+        ("1e-3", 1e-3),
+        ("false", False),
+        ("a/b c", "a/b c"),
+        ('["loss"]', ["loss"]),
+        ("[BLEU-4, CIDEr-D]", ["BLEU-4", "CIDEr-D"]),
+    ],
 )
 def test_set_reads_values_as_people_type_them(text, value):
     assert parse_override(f"key = {text}") == ("key", value)

@@ -68,7 +68,7 @@ def test_without_a_gpu_auto_says_so_once_and_gpu_says_what_to_install(monkeypatc
     backend._announce_cpu.cache_clear()
     assert backend.choose_device("auto") is backend.choose_device("auto") is np
     assert caplog.text.count("Using NumPy") == 1
-    with pytest.raises(InputError, match="not installed.*pip install"):
+    with pytest.raises(InputError, match=r"not installed.*pip install"):
         backend.choose_device("gpu")
 
 

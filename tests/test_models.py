@@ -91,5 +91,5 @@ def test_lstms_can_have_their_own_init_range():
 
 def test_a_wrong_feature_width_is_named():
     batch = tiny_batch("captioning", np.random.default_rng(0))
-    with pytest.raises(InputError, match="4 wide.* 9 wide"):
+    with pytest.raises(InputError, match=r"4 wide.* 9 wide"):
         tiny_model(feature_size=9).tasks["captioning"].forward(batch)

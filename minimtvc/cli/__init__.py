@@ -7,7 +7,18 @@ from typing import Annotated
 import typer
 
 import minimtvc
-from minimtvc.cli import caption, demo, doctor, entail, evaluate, exercise, gradcheck, score, train
+from minimtvc.cli import (
+    caption,
+    demo,
+    doctor,
+    entail,
+    evaluate,
+    exercise,
+    gradcheck,
+    lessons,
+    score,
+    train,
+)
 from minimtvc.errors import InputError, ToolError
 
 app = typer.Typer(
@@ -24,6 +35,7 @@ for command in (
     evaluate.evaluate,
     score.score,
     gradcheck.gradcheck,
+    lessons.lessons,
     doctor.doctor,
 ):
     app.command()(command)

@@ -6,7 +6,7 @@ from matplotlib.patches import Rectangle
 
 from minimtvc.backend import Array
 from minimtvc.data import Descriptions, Vocabulary
-from minimtvc.data.shapes import World, as_pictures
+from minimtvc.data.shapes import World, film_strip
 from minimtvc.models.describer import Describer
 
 
@@ -28,9 +28,10 @@ def attention_picture(
         2, len(captions), sharex="col", squeeze=False, height_ratios=[2, longest]
     )
     for (clip, caption), (film, grid) in zip(captions.items(), axes.T, strict=True):
-        frames = as_pictures(world.captioning.require_features().frames(clip))
-        framed = np.pad(frames, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=1)
-        film.imshow(np.hstack(list(framed)), extent=(-0.5, len(frames) - 0.5, 1, 0))
+        frames = world.captioning.require_features().frames(clip)
+        film.imshow(
+            film_strip(frames), extent=(-0.5, len(frames) - 0.5, 1, 0), interpolation="none"
+        )
         film.set_title(f"clip {clip}", fontsize=10)
         film.set_axis_off()
 

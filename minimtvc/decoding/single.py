@@ -45,7 +45,7 @@ def _word_by_word(
     for step in range(max_words):
         log_p, progress = speaker.advance(progress, words)
         words = choose(allowed_words(log_p, step))
-        for row, (index, word) in enumerate(zip(unfinished, words, strict=True)):
+        for row, (index, word) in enumerate(zip(unfinished, words.tolist(), strict=True)):
             sentences[index] = sentences[index].extend(word, log_p[row, word])
         going_on = np.flatnonzero(words != END)
         if not going_on.size:

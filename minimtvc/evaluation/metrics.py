@@ -46,7 +46,7 @@ class Scorer:
         _check_coverage(predictions, references)
         if len(references) == 1 and "CIDEr-D" in self.metrics:
             logger.warning(
-                "CIDEr-D means nothing for a single clip: it weighs words by how few clips use them."
+                "CIDEr-D means nothing for a single clip: it weighs words by rarity among clips."
             )
         predicted = {key: [_normalised(predictions[key])] for key in references}
         expected = {

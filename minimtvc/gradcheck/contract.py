@@ -76,7 +76,7 @@ def _malformed(gradient: Array | None, value: Array, returned: list[str]) -> Dia
 
 
 def _same(a: Array | None, b: Array) -> bool:
-    return np.shape(a) == b.shape and a is not None and relative_error(a, b) < 1e-13
+    return a is not None and a.shape == b.shape and relative_error(a, b) < 1e-13
 
 
 def _fingerprint(tree: Any) -> list[Any]:

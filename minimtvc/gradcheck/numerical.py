@@ -23,7 +23,7 @@ MARGIN = 10  # how many uncertainties away a value must be to be called wrong
 
 
 def central_difference(f: Callable[[float], Array], x: float, step: float) -> Array:
-    """(f(x + h) - f(x - h)) / 2h. Its error is about h^2 from the curve and 1e-16 / h from rounding."""
+    """Its error is about step^2 from the curve, plus 1e-16 / step from rounding."""
     return (f(x + step) - f(x - step)) / (2 * step)
 
 
@@ -121,7 +121,7 @@ def measure(
     confirmed = np.abs(analytic - numeric) <= tolerance
     confirmed &= MARGIN * rounding / (1e-5 * size) < VISIBLE * scale
     steps = _ladder(size)
-    for probe in np.flatnonzero(~confirmed):
+    for probe in np.flatnonzero(~confirmed).tolist():
         tried = [_difference(subject, name, probes, probe, step) for step in steps]
         values, bends = (np.array(part) @ upstream for part in zip(*tried, strict=True))
         best, uncertainty = _most_certain(values, bends, rounding / steps)

@@ -95,7 +95,7 @@ class Subject:
             names = [wrt] if isinstance(wrt, str) else list(wrt)
         if not names or any(name not in floats for name in names):
             raise InputError(
-                f"Only float arrays have gradients, and here those are: {a_few(floats, 8) or 'none'}. "
+                f"Only float arrays have gradients, and those are: {a_few(floats, 8) or 'none'}. "
                 "Name some of them in wrt, or make an input a float array."
             )
         self.inputs |= {name: np.asarray(self.inputs[name]) for name in names}

@@ -28,7 +28,7 @@ class Packing:
     def __init__(self, lengths: ArrayLike, *, tight: bool = True) -> None:
         self.lengths = np.asarray(lengths)
         if self.lengths.ndim != 1 or self.lengths.dtype.kind != "i" or self.lengths.min() < 1:
-            raise InputError(f"Lengths must be a list of whole numbers from 1 up, not {lengths}.")
+            raise InputError(f"Lengths must be a list of whole numbers from 1 up, not {lengths!r}.")
         # order[place] is the sequence at that place of the sorted batch; `place` undoes it.
         self.order = np.argsort(-self.lengths, kind="stable")
         self.place = np.argsort(self.order)

@@ -56,7 +56,7 @@ def config_text(config: Config) -> str:
 
 def flat_settings(config: Config) -> dict[str, Any]:
     """Every setting under its dotted key."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in config.model_dump().items():
         if isinstance(value, dict):
             flat |= {f"{name}.{key}": inner for key, inner in value.items()}

@@ -101,7 +101,7 @@ def _describe(
 
 
 def _open_ensemble(runs: Runs) -> list[Run]:
-    listed = [runs] if isinstance(runs, str | PathLike) else list(runs)
+    listed = [runs] if isinstance(runs, Run | str | PathLike) else list(runs)
     members = [run if isinstance(run, Run) else Run(run) for run in listed]
     if not members:
         raise InputError("Give at least one run.")

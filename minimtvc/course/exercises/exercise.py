@@ -74,10 +74,12 @@ class Exercise(ABC):
     def flags(self, answer: Answer, generator: np.random.Generator) -> list[str]:
         """Watch what the answer calls, which sees through any alias or wrapper."""
         calls: Counter[CodeType] = Counter()
+        modules: set[str] = set()
 
         def record(frame: FrameType, event: str, _: object) -> None:
             if event == "call" and not frame.f_code.co_name.startswith("<"):
                 calls[frame.f_code] += 1
+                modules.add(frame.f_globals.get("__name__", "").partition(".")[0])
 
         previous = sys.getprofile()
         sys.setprofile(record)
@@ -88,7 +90,6 @@ class Exercise(ABC):
         finally:
             sys.setprofile(previous)
         flags = [f"calls the library's {c.co_qualname}" for c in calls if self.is_shortcut(c)][:1]
-        modules = {part for code in calls for part in Path(code.co_filename).parts[:-1]}
         flags += [f"uses {name}" for name in sorted(AUTOGRAD & modules)[:1]]
         if any(c.co_name == f"{self.identifier}_forward" and n > 3 for c, n in calls.items()):
             flags.append("runs the forward pass over and over, as a numerical gradient would")

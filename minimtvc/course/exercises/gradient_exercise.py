@@ -17,7 +17,7 @@ from minimtvc.gradcheck.trees import is_float
 
 @dataclass(frozen=True, kw_only=True)
 class GradientExercise(Exercise):
-    """Homework hands `forward` to the student. In practice they write it too, and ours is the key."""
+    """Homework gives `forward` away. In practice the student writes it, and ours is the key."""
 
     forward: Callable[..., tuple[Any, Any]]
     draw: Callable[[np.random.Generator], dict[str, Any]]  # forward's inputs, by name

@@ -1,6 +1,7 @@
 """A student's plain functions, dressed as a cell or an attention for the real model."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,7 +16,8 @@ def _values(weights: dict[str, Parameter]) -> dict[str, Array]:
     return {name: weight.value for name, weight in weights.items()}
 
 
-class CellPart(NamedTuple):
+@dataclass(frozen=True)
+class CellPart:
     """For `forward(z_x, h_previous, ..., weights)`, which returns the next h, or (h, c)."""
 
     blocks: int
@@ -61,7 +63,8 @@ class OwnAttentionCache(NamedTuple):
         return self.forward(**self.inputs | {"values": np.tile(np.eye(S), (B, 1, 1))})[0]
 
 
-class AttentionPart(NamedTuple):
+@dataclass(frozen=True)
+class AttentionPart:
     """For `forward(query, keys, values, lengths, weights)`, which returns the context."""
 
     weight_names: tuple[str, ...]  # among the library's: W_d and w

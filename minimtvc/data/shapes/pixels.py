@@ -35,9 +35,10 @@ def film(story: Story, generator: np.random.Generator) -> tuple[Array, Indices]:
     return np.concatenate(frames).reshape(len(shown), -1), np.array(shown)
 
 
-def as_pictures(frames: Array) -> Array:
-    """Frames, real or predicted: (S, 768), as RGB pictures: (S, 16, 16, 3)."""
-    return np.clip(frames, 0, 1).reshape(-1, SIDE, SIDE, 3)
+def film_strip(frames: Array) -> Array:
+    """Frames, real or predicted: (S, 768), side by side in one RGB picture."""
+    pictures = np.clip(frames, 0, 1).reshape(-1, SIDE, SIDE, 3)
+    return np.hstack(list(np.pad(pictures, ((0, 0), (1, 1), (1, 1), (0, 0)), constant_values=1)))
 
 
 def _film_event(event: Event, duration: int, generator: np.random.Generator) -> Array:
