@@ -6,6 +6,7 @@ from typing import Any
 import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 from numpy.typing import ArrayLike
 
 from minimtvc.backend import Array
@@ -65,10 +66,11 @@ def grid(
     values = np.asarray(values, float)
     axes = axes or panels(height=min(4.5, 1.3 + 0.32 * len(values)))
     top = top or float(np.nanmax(values))
-    image = axes.imshow(values, cmap="Blues", vmin=0, vmax=top, aspect="auto")
+    image = axes.imshow(values, cmap="Blues", vmin=0, vmax=top, aspect="auto", interpolation="nearest")
     for axis, labels in ((axes.yaxis, rows), (axes.xaxis, columns)):
-        axis.get_major_locator().set_params(integer=True)  # type: ignore[call-arg]
-        if labels is not None:
+        if labels is None:
+            axis.set_major_locator(MaxNLocator(integer=True))
+        else:
             axis.set_ticks(range(len(labels)), list(map(str, labels)))
     if numbers is None:
         axes.figure.colorbar(image, ax=axes)
