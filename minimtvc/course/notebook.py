@@ -24,7 +24,8 @@ class Source:
         return f"# {self.file.as_posix()}.py\n{self.code}"
 
     def _repr_html_(self) -> str:
-        style = "margin:0;padding:.6em;overflow-x:auto;white-space:pre;color:#222"
+        style = "margin:0;padding:.6em;overflow-x:auto;white-space:pre;color:#222;"
+        style += "font:13px DejaVu Sans Mono,Menlo,Consolas,monospace;background:#f0f5fa"
         formatter = HtmlFormatter(noclasses=True, style="friendly", prestyles=style)
         code = highlight(self.code, get_lexer_by_name("python"), formatter)
         return f"<small>From <code>{escape(self.file.as_posix())}.py</code></small>{code}"

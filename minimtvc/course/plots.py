@@ -26,7 +26,8 @@ def lines(
     series: Mapping[str, ArrayLike], x: Any = None, axes: Axes | None = None, **settings: Any
 ) -> None:
     """A line for each name. `settings` go to `Axes.set`: xlabel, ylabel, yscale, title."""
-    axes = axes or panels()
+    is_alone = axes is None
+    axes = axes or panels(width=7.5 if len(series) > 1 else 5.5)
     for name, values in series.items():
         y = np.asarray(values)
         axes.plot(range(len(y)) if x is None else x, y, "o-" if len(y) < 15 else "-", label=name)
@@ -36,7 +37,8 @@ def lines(
         axes.xaxis.minorticks_off()
     axes.set(**settings)
     if len(series) > 1:
-        axes.legend(frameon=False)
+        beside: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)} if is_alone else {}
+        axes.legend(frameon=False, **beside)
 
 
 def smoothed(values: Sequence[float], window: int = 20) -> Array:
@@ -66,7 +68,9 @@ def grid(
     values = np.asarray(values, float)
     axes = axes or panels(height=min(4.5, 1.3 + 0.32 * len(values)))
     top = top or float(np.nanmax(values))
-    image = axes.imshow(values, cmap="Blues", vmin=0, vmax=top, aspect="auto", interpolation="nearest")
+    image = axes.imshow(
+        values, cmap="Blues", vmin=0, vmax=top, aspect="auto", interpolation="nearest"
+    )
     for axis, labels in ((axes.yaxis, rows), (axes.xaxis, columns)):
         if labels is None:
             axis.set_major_locator(MaxNLocator(integer=True))

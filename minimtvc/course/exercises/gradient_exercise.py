@@ -1,6 +1,7 @@
 """An exercise in writing a backward pass, which numerical gradients judge without a key."""
 
 import copy
+import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -43,7 +44,7 @@ class GradientExercise(Exercise):
         write = starters.without_body if self.kind == "practice" else starters.with_body
         entries = ", ".join(f'"{name}"' for name in self._wrt(self.draw(np.random.default_rng(0))))
         task = (
-            f"Return a dict with the gradients of {entries}.\n\n"
+            textwrap.fill(f"Return a dict with the gradients of {entries}.", 88) + "\n\n"
             "d_output is laid out like forward's output, and each gradient like its input.\n"
             "Leave d_output and the cache as they were."
         )
@@ -78,6 +79,8 @@ class GradientExercise(Exercise):
                 lengths=lengths,
                 seed=seed,
             )
+        except NotImplementedError as error:
+            return Attempt(passed, describe_failure(error))
         except (Exception, SystemExit) as error:
             return Attempt(passed, f"{describe_failure(error)}\nWith {shapes}.")
         passed |= {name: found.verdict == "right" for name, found in report.findings.items()}

@@ -3,12 +3,18 @@
 import numpy as np
 from numpy.linalg import norm
 
+from minimtvc.backend import Array
 from minimtvc.course.stepper import svg
 from minimtvc.course.stepper.svg import BACKWARD, FAINT, FORWARD
 from minimtvc.course.stepper.trace import Trace
 
 LEFT, CELL, PITCH, ROW = 104, 62, 106, 16  # margin, a cell's width, cell to cell, a strip
 TOP = 132  # of the cells
+
+
+def _bright(values: Array) -> float:
+    """What gets the darkest colour. The very largest entry would leave all the others pale."""
+    return float(np.quantile(np.abs(values), 0.95))
 
 
 class Drawing:
@@ -21,7 +27,7 @@ class Drawing:
         self.share_top = self.gradient_top + ROW * len(trace.arriving) + 14
         self.pile = trace.shares[self.current :].sum(axis=0) * self.is_backward
         # One scale for the shares and their sum, so that a faint share is a small one.
-        self.share_limit = np.abs([*trace.shares, trace.shares.sum(axis=0)]).max()
+        self.share_limit = max(map(_bright, [*trace.shares, trace.shares.sum(axis=0)]))
 
     def svg(self) -> str:
         heading, detail = self._narration()
@@ -110,7 +116,9 @@ class Drawing:
             )
         for k, values in enumerate(trace.arriving.values()):
             top = self.gradient_top + ROW * k
-            shapes.append(svg.heat(x + 4, top, CELL - 8, ROW - 2, values[t], np.abs(values).max()))
+            shapes.append(
+                svg.heat(x + 4, top, CELL - 8, ROW - 2, values[t], max(map(_bright, values)))
+            )
         shapes.append(svg.heat(x, self.share_top, CELL, CELL, trace.shares[t], self.share_limit))
         size = norm(trace.shares[t])
         return [

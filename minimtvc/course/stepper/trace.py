@@ -101,15 +101,14 @@ def _trace(unrolled: Unrolled, d_h: Array, weight: str | None) -> Trace:
         raise InputError(f"The steps share no weight {weight!r}, only {', '.join(weights)}.")
     shares = [sum_shares([step.shares[weights[weight]]]) for step in gradients.steps]
 
-    activations = {}
-    if isinstance(cell, AttentiveCell):
-        activations["attention"] = np.concatenate([step.attention.weights for step in caches])
+    activations = dict(zip(cell.state_names, states, strict=True))
     for path in (path for path in leaves(caches[0]) if path.endswith("_gate")):
         name = path.rpartition(".")[2].replace("_", " ")
         activations[name] = np.concatenate([leaves(step)[path] for step in caches])
+    if isinstance(cell, AttentiveCell):
+        activations["attention"] = np.concatenate([step.attention.weights for step in caches])
     return Trace(
-        activations=dict(zip(cell.state_names, states, strict=True))
-        | dict(reversed(activations.items())),
+        activations=activations,
         from_loss=d_h,
         from_next=np.hstack(gradients.d_states) - np.hstack(d_outputs),
         arriving=dict(zip(cell.state_names, gradients.d_states, strict=True)),

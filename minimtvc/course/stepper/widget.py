@@ -25,8 +25,9 @@ class Still:
 
 
 class Stepper:
-    def __init__(self, trace: Trace) -> None:
+    def __init__(self, trace: Trace, position: int | None = None) -> None:
         self.trace = trace
+        self.position = position
         self.positions = range(1, 2 * len(trace.shares) + 1)
 
     @classmethod
@@ -52,6 +53,10 @@ class Stepper:
         """The word decoder of a task graph, under its real loss, on a batch of one pair."""
         return cls(trace_decoder(graph, pair, vocabulary, weight))
 
+    def at(self, position: int) -> Self:
+        """The same run, opening at this position."""
+        return type(self)(self.trace, position)
+
     def svg(self, position: int) -> str:
         """The picture at one position: 1 to T go forward, and T + 1 to 2T come back."""
         if position not in self.positions:
@@ -59,20 +64,21 @@ class Stepper:
         return Drawing(self.trace, position).svg()
 
     def still(self, *positions: int) -> Still:
-        """These positions or, by default, the middle of the way back, with the rest folded away."""
+        """These positions or, by default, one on the way back, with all the others folded away."""
         if positions:
             return Still("".join(f"<div>{self.svg(position)}</div>" for position in positions))
         steps = len(self.trace.shares)
         every = self.still(*self.positions).html
         folded = f"<details><summary>All {2 * steps} positions</summary>{every}</details>"
-        return Still(self.still(2 * steps - steps // 3).html + folded)
+        return Still(self.still(self.position or 2 * steps - steps // 3).html + folded)
 
     def widget(self) -> Any:
         import ipywidgets
 
-        slider = ipywidgets.IntSlider(1, min=1, max=len(self.positions), description="Position")
+        first = self.position or 1
+        slider = ipywidgets.IntSlider(first, min=1, max=len(self.positions), description="Position")
         slider.layout.width = "28em"
-        picture = ipywidgets.HTML(self.svg(1))
+        picture = ipywidgets.HTML(self.svg(first))
         slider.observe(lambda change: picture.set_trait("value", self.svg(change.new)), "value")
         back, on = ipywidgets.Button(description="Previous"), ipywidgets.Button(description="Next")
         back.on_click(lambda _: slider.set_trait("value", slider.value - 1))

@@ -1,0 +1,124 @@
+import ast
+import re
+import runpy
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import nbformat
+import pytest
+from planted_bugs import SOURCE
+
+from minimtvc.course import exercises
+from minimtvc.course.notebook import FAILS, HOLDS
+
+ROOT = Path(__file__).parents[1]
+LESSONS = {path.name[:2]: path for path in sorted((ROOT / "lessons").glob("*.ipynb"))}
+PAGES = [
+    ROOT / "README.md",
+    *(p for d in ("docs", "lessons", "data") for p in ROOT.glob(f"{d}/*.md")),
+]
+
+
+@pytest.fixture(scope="module")
+def book():
+    return runpy.run_path(ROOT / "tools" / "book.py")
+
+
+def read(number):
+    return nbformat.read(LESSONS[number], as_version=4)
+
+
+def functions(code):
+    return [ast.dump(node) for node in ast.parse(code).body if isinstance(node, ast.FunctionDef)]
+
+
+@pytest.mark.parametrize("number", LESSONS)
+def test_a_lesson_is_stored_bare_and_holds_todays_starters(number):
+    cells = read(number).cells
+    assert not any(cell.get("outputs") or cell.get("execution_count") for cell in cells)
+    assert "**Goals.**" in cells[0].source and "**Time.**" in cells[0].source
+    code = [cell.source for cell in cells if cell.cell_type == "code"]
+    set_here = {
+        m[1]: text for text in code if (m := re.search(r'exercises\.check\("(.*)"\)', text))
+    }
+    assert set_here and any("**Predict.**" in cell.source for cell in cells)
+    for name, text in set_here.items():
+        assert functions(text) == functions(exercises.starter(name)), name
+
+
+def test_every_exercise_has_its_place_in_a_lesson():
+    text = "".join(cell.source for number in LESSONS for cell in read(number).cells)
+    assert [name for name in exercises.names() if not re.search(f'["`]{name}["`]', text)] == []
+
+
+def test_a_lesson_with_its_answer_filled_in_can_be_handed_in(tmp_path):
+    notebook = read("03")
+    notebook.cells.append(nbformat.v4.new_code_cell(SOURCE))
+    nbformat.write(notebook, tmp_path / "mine.ipynb")
+    assert exercises.check("rnn-through-time", tmp_path / "mine.ipynb").ok
+    assert "is not written yet" in exercises.check("rnn-through-time", LESSONS["03"]).feedback
+
+
+def test_the_command_copies_the_course_and_spares_a_students_work(cli, tmp_path):
+    (tmp_path / LESSONS["01"].name).write_text("my work")
+    status, _, err = cli("lessons", tmp_path)
+    assert status == 0 and LESSONS["01"].name in err
+    assert (tmp_path / LESSONS["01"].name).read_text() == "my work"
+    assert len(list(tmp_path.glob("*.ipynb"))) == len(LESSONS) and (tmp_path / "README.md").exists()
+
+
+def test_the_book_has_pictures_and_maths_and_needs_no_network(book, tmp_path):
+    assert book["build"](tmp_path, ["03"]) == {}
+    page = (tmp_path / f"{LESSONS['03'].stem}.html").read_text(encoding="utf-8")
+    assert all(mark in page for mark in ("<math", "<svg", "data:image/png", HOLDS))
+    assert "<script" not in page and not re.search(r'(src|href)="http', page)
+    assert f'href="{LESSONS["03"].stem}.html"' in (tmp_path / "index.html").read_text(
+        encoding="utf-8"
+    )
+
+
+def test_a_false_claim_fails_the_book(book):
+    cell = nbformat.v4.new_code_cell(
+        "from minimtvc.course.notebook import claim\nclaim('odd', 2 % 2)"
+    )
+    assert book["execute"](nbformat.v4.new_notebook(cells=[cell])) == [f"{FAILS} odd"]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_and_named_tests_exist(page):
+    text = page.read_text(encoding="utf-8")
+    links = [link.partition("#")[0] for link in re.findall(r"\]\((?!http)(.*?)\)", text)]
+    assert [link for link in links if not (page.parent / link).exists()] == []
+    for file, name in re.findall(r"`([\w/]+\.py)::(\w+(?:\.\w+)?)`", text):
+        folder = ROOT / ("tests" if file.startswith("test_") else "minimtvc")
+        source = (folder / file).read_text(encoding="utf-8")
+        assert all(re.search(rf"(def|class) {part}\b", source) for part in name.split(".")), name
+
+
+@pytest.mark.slow
+def test_a_wheel_carries_the_lessons_and_presets(tmp_path):
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path],
+        cwd=ROOT,
+        check=True,
+    )
+    zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path)
+    subprocess.run([sys.executable, "-m", "minimtvc", "lessons", "mine"], cwd=tmp_path, check=True)
+    assert len(list(tmp_path.glob("mine/*.ipynb"))) == len(LESSONS)
+    assert (tmp_path / "minimtvc" / "training" / "presets" / "shapes.toml").exists()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", ["01", "07", "12"])
+def test_one_changed_line_puts_a_lesson_on_real_data(book, real_data, number):
+    notebook = read(number)
+    folders = tuple(str(real_data / f"{name}-subset") for name in ("msvd", "ucf101", "snli"))
+    setup = notebook.cells[1]
+    setup.source = setup.source.replace("DATASET = None", f"DATASET = {folders[0]!r}")
+    setup.source = setup.source.replace("FOLDERS = None", f"FOLDERS = {folders!r}")
+    assert "msvd-subset" in setup.source
+    # The claims are about the shapes world, so some may fail here. No cell may.
+    print(*book["execute"](notebook), sep="\n")
+    assert HOLDS in str([cell.get("outputs") for cell in notebook.cells])
