@@ -1,0 +1,22 @@
+# conda env create -f environment.yml && conda activate minimtvc
+# For an NVIDIA GPU, then: conda install -c conda-forge cupy
+name: minimtvc
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11,<3.14
+  - filelock
+  - h5py
+  - ipywidgets
+  - jupyterlab
+  - matplotlib-base
+  - numpy>=2
+  - openjdk=17  # for METEOR
+  - pycocoevalcap
+  - pydantic>=2.7
+  - tomli-w
+  - tqdm
+  - typer
+  - pip
+  - pip:
+      - -e .[lessons]
