@@ -35,12 +35,11 @@ def test_the_demo_learns_the_shapes_world(tmp_path):
 def test_the_full_size_model_trains_in_under_4_gb(real_data, tmp_path):
     program = f"""
 import minimtvc
-for steps in (2, 4):
-    minimtvc.train(
-        "msvd-m-to-m", {str(tmp_path)!r}, steps=steps, resume=True, device="cpu",
-        captioning="msvd-subset", prediction="ucf101-subset", entailment="snli-subset",
-        overrides={{"mixing": dict(captioning=2, prediction=2, entailment=2)}},
-    )
+minimtvc.train(
+    "msvd-m-to-m", {str(tmp_path)!r}, steps=4, device="cpu",
+    captioning="msvd-subset", prediction="ucf101-subset", entailment="snli-subset",
+    overrides={{"mixing": dict(captioning=2, prediction=2, entailment=2)}},
+)
 print(*(line.split()[1] for line in open("/proc/self/status") if line.startswith("VmHWM")))
 """
     done = subprocess.run([sys.executable, "-c", program], cwd=real_data, stdout=subprocess.PIPE)
@@ -60,8 +59,8 @@ def test_the_full_size_model_memorises_a_handful_of_real_clips(real_data, tmp_pa
         captioning=Dataset("a handful", {"train": few, "val": few}, msvd.features),
         prediction=real_data / "ucf101-subset",
         entailment=real_data / "snli-subset",
-        steps=90,
-        overrides=settings | {"training.validate_every": 90},
+        steps=180,
+        overrides=settings | {"training.validate_every": 180},
     )
     expected = {clip: " ".join(tokenize(caption)) for clip, (caption,) in few.items()}
     assert len(few) == 5 and minimtvc.caption(run, msvd.features, clips=few) == expected

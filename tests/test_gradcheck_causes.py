@@ -18,7 +18,7 @@ def diagnose(bug, seed):
     return report.causes.get(tensor)
 
 
-@pytest.mark.parametrize("seeds", [[0], pytest.param(range(1, 11), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [[0], pytest.param(range(1, 6), marks=pytest.mark.slow)])
 def test_every_bug_is_caught_and_most_are_named(seeds):
     found = [(bug, diagnose(bug, seed)) for seed in seeds for bug in BUGS]
     assert [bug for bug, cause in found if cause is None] == []

@@ -13,9 +13,7 @@ from minimtvc.gradcheck.trees import reachable_arrays
 
 
 def forward_fault(subject: Subject) -> Diagnosis | None:
-    # Several tries, since two small dropout masks can be the same by chance.
-    tries = 1 + min(20, 200 // subject.base.size)
-    if all(_same(subject.output(), subject.base) for _ in range(tries)):
+    if all(_same(subject.output(), subject.base) for _ in _tries(subject)):
         return None
     return Diagnosis(
         "forward_not_repeatable",
@@ -45,9 +43,9 @@ def first_backward(
         evidence = f"It changed {changed[0]}, which others may still need. Work on a copy."
         return gradients, dict.fromkeys(sound, Diagnosis("changes_arguments", evidence)) | faults
 
-    again = subject.gradients(upstream)
+    repeats = [subject.gradients(upstream) for _ in _tries(subject)]
     for name in sound:
-        if not _same(again.get(name), gradients[name]):
+        if not all(_same(again.get(name), gradients[name]) for again in repeats):
             faults[name] = Diagnosis(
                 "backward_not_repeatable",
                 "Two equal calls gave two gradients. Does it draw a new mask, or keep a running "
@@ -58,6 +56,11 @@ def first_backward(
         lost = subject.overwritten(upstream, gradients)
         faults = dict.fromkeys(lost, Diagnosis("overwritten", evidence))
     return gradients, faults
+
+
+def _tries(subject: Subject) -> range:
+    """Several for a small case, since two small dropout masks can be the same by chance."""
+    return range(10 if sum(subject.inputs[name].size for name in subject.wrt) < 200 else 1)
 
 
 def _malformed(gradient: Array | None, value: Array, returned: list[str]) -> Diagnosis | None:
