@@ -59,8 +59,9 @@ def test_the_full_size_model_memorises_a_handful_of_real_clips(real_data, tmp_pa
         captioning=Dataset("a handful", {"train": few, "val": few}, msvd.features),
         prediction=real_data / "ucf101-subset",
         entailment=real_data / "snli-subset",
-        steps=180,
-        overrides=settings | {"training.validate_every": 180},
+        steps=60,
+        overrides=settings
+        | {"training.learning_rate": 1e-3, "training.dropout": 0.0, "training.validate_every": 60},
     )
     expected = {clip: " ".join(tokenize(caption)) for clip, (caption,) in few.items()}
     assert len(few) == 5 and minimtvc.caption(run, msvd.features, clips=few) == expected

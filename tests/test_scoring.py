@@ -57,7 +57,7 @@ def test_a_single_clip_warns_about_cider(caplog):
 
 
 def test_missing_and_doubled_predictions_are_named(tmp_path):
-    with pytest.raises(InputError, match="no prediction for 'b'"):
+    with pytest.raises(InputError, match=r"no prediction for 'b'.*ids are: 'a'"):
         score({"a": "a man"}, REFERENCES, metrics=QUICK)
     (tmp_path / "p.tsv").write_text("a\tone\na\ttwo\nb\tthree\n")
     with pytest.raises(InputError, match="several different predictions for 'a'"):

@@ -68,5 +68,7 @@ def main(arguments: list[str] | None = None) -> None:
         app(arguments, prog_name="minimtvc")
     except (InputError, ToolError, OSError) as error:
         sys.exit(f"Error: {error}")
+    except UnicodeEncodeError as error:
+        sys.exit(f"Error: this locale cannot spell {error.object!a}. Set PYTHONUTF8=1.")
     except MemoryError:
         sys.exit("Error: out of memory. Lower training.batch_size or model.hidden_size.")

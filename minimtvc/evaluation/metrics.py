@@ -104,7 +104,8 @@ def _check_coverage(predictions: Mapping[str, object], references: Mapping[str, 
         raise InputError("The references are empty, so there is nothing to score.")
     if missing := [key for key in references if key not in predictions]:
         raise InputError(
-            f"There is no prediction for {a_few(missing)}. Every clip in the references needs one."
+            f"There is no prediction for {a_few(missing)}. Every clip in the references needs one, "
+            f"under the same id. The predictions' ids are: {a_few(predictions) or 'none'}."
         )
     if extra := [key for key in predictions if key not in references]:
         logger.warning("The prediction for %s has no reference, and is not scored.", a_few(extra))
