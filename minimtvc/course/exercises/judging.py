@@ -43,7 +43,8 @@ class Result:
         colour = COLOURS["right" if self.ok else "inconclusive"]
         html = f'<p><b style="color:{colour}">{escape(self._headline())}</b></p>'
         if self.feedback:
-            html += f'<pre style="white-space:pre-wrap;font-family:monospace">{escape(self.feedback)}</pre>'
+            style = "white-space:pre-wrap;font-family:monospace"
+            html += f'<pre style="{style}">{escape(self.feedback)}</pre>'
         if self.report is not None:
             html += self.report._repr_html_()
         return html + "".join(f"<p>{escape(note)}</p>" for note in self._notes())
