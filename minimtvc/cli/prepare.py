@@ -1,0 +1,47 @@
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+import minimtvc
+
+
+def prepare(
+    corpus: Annotated[str, Argument(help="msvd, msrvtt, mvad, ucf101, snli or custom.")],
+    out: Annotated[Path, Option(metavar="DIR", help="The dataset folder to write.")],
+    sources: Annotated[
+        list[Path] | None,
+        Argument(help="Files, folders, zips or tars: captions, videos, features."),
+    ] = None,
+    features: Annotated[
+        list[Path] | None, Option(help="Features to import: an HDF5 file or a folder of .npy.")
+    ] = None,
+    download: Annotated[bool, Option("--download", help="Fetch msvd or snli first.")] = False,
+    limit: Annotated[int | None, Option(help="Keep only this many clips or premises.")] = None,
+    seed: Annotated[int, Option(help="For --limit, and any split that is drawn.")] = 0,
+    multi_reference: Annotated[
+        bool, Option("--multi-reference", help="Regroup snli by premise, as the paper does.")
+    ] = False,
+    course_split: Annotated[
+        bool, Option("--course-split", help="Keep the split of msvd's *_label.json files.")
+    ] = False,
+    backbone: Annotated[str | None, Option(help="What made the imported features.")] = None,
+    fps: Annotated[float | None, Option(min=0.001, help="Their frames a second.")] = None,
+) -> None:
+    """Turn a downloaded corpus, or your own videos and captions, into a dataset folder.
+
+    Example: minimtvc prepare msvd AllVideoDescriptions.txt YouTubeClips.tar --out data/msvd
+    """
+    prepared = minimtvc.prepare(
+        corpus,
+        [*(sources or []), *(features or [])],
+        out,
+        download=download,
+        limit=limit,
+        seed=seed,
+        multi_reference=multi_reference,
+        course_split=course_split,
+        backbone=backbone,
+        fps=fps,
+    )
+    print(prepared)

@@ -1,0 +1,92 @@
+"""The files in what a user gives: single files, folders, zips and tars, all read in place."""
+
+import io
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path, PurePosixPath
+from typing import IO, Any
+
+from minimtvc.data.clip_ids import is_hidden
+from minimtvc.data.tables import FilePath
+from minimtvc.errors import InputError
+
+TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
+DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error)
+
+
+@dataclass(frozen=True)
+class SourceFile:
+    label: str  # for messages
+    opener: Callable[[], Any]
+    source: Path  # the argument that it came from
+    path: Path | None = None  # None inside an archive
+
+    @property
+    def name(self) -> str:
+        return PurePosixPath(self.label.replace("\\", "/")).name
+
+    @property
+    def suffix(self) -> str:
+        return PurePosixPath(self.name).suffix.lower()
+
+    @contextmanager
+    def open(self) -> Iterator[IO[bytes]]:
+        try:
+            with self.opener() as stream:
+                yield stream
+        except DAMAGE as error:
+            raise InputError(f"{self.label} is damaged ({error}). Download it again.") from None
+
+    def lines(self) -> Iterator[str]:
+        """Read as it goes, since SNLI's training file is half a gigabyte."""
+        with self.open() as stream:
+            try:
+                yield from io.TextIOWrapper(stream, encoding="utf-8-sig")
+            except UnicodeDecodeError:
+                raise InputError(f"{self.label} is not UTF-8 text. Save it as UTF-8.") from None
+
+    def text(self) -> str:
+        return "".join(self.lines())
+
+
+@contextmanager
+def source_files(sources: Iterable[FilePath]) -> Iterator[list[SourceFile]]:
+    with ExitStack() as archives:
+        found = (file for source in map(Path, sources) for file in _inside(source, archives))
+        yield list({file.label: file for file in found}.values())
+
+
+def _inside(source: Path, archives: ExitStack) -> Iterator[SourceFile]:
+    if not source.exists():
+        raise InputError(f"{source} does not exist.")
+    if source.suffix.lower() == ".rar":
+        raise InputError(f"{source} is a RAR archive. Unpack it, and give the folder.")
+    paths = [source]
+    if source.is_dir():
+        inner = (path for path in sorted(source.rglob("*")) if path.is_file())
+        paths = [path for path in inner if not is_hidden(path.relative_to(source).as_posix())]
+    for path in paths:
+        if not path.name.lower().endswith((".zip", *TARS)):
+            yield SourceFile(str(path), partial(path.open, "rb"), source, path)
+            continue
+        try:
+            members = _members(path, archives)
+        except DAMAGE:
+            raise InputError(f"{path} is not a whole archive. Download it again.") from None
+        for name, opener in members.items():
+            if not is_hidden(name):
+                yield SourceFile(f"{path}/{name}", opener, source)
+
+
+def _members(path: Path, archives: ExitStack) -> dict[str, Callable[[], Any]]:
+    """Plain files only: a link in an archive is never followed."""
+    if path.suffix.lower() == ".zip":
+        zipped = archives.enter_context(zipfile.ZipFile(path))
+        return {m.filename: partial(zipped.open, m) for m in zipped.infolist() if not m.is_dir()}
+    tar = archives.enter_context(tarfile.open(path))  # noqa: SIM115 (the stack closes it)
+    return {m.name: partial(tar.extractfile, m) for m in tar.getmembers() if m.isfile()}

@@ -1,0 +1,93 @@
+"""The videos and ready-made features among a user's files, matched to a corpus's clips."""
+
+import io
+import shutil
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from minimtvc.corpora.files import SourceFile
+from minimtvc.data.clip_ids import clip_id, is_video
+from minimtvc.data.features import Features
+from minimtvc.errors import InputError
+
+
+class Media:
+    def __init__(self, files: Iterable[SourceFile]) -> None:
+        self.videos: dict[str, SourceFile] = {}
+        self.readers: dict[str, Callable[[], Any]] = {}  # of features
+        self.stores: list[Features] = []
+        for file in files:
+            if is_video(file.name):
+                _add(self.videos, file.name, file, file.label)
+            elif file.suffix == ".npy":
+                _add(self.readers, file.name, partial(_load, file), file.label)
+            elif file.suffix in (".h5", ".hdf5"):
+                if file.path is None:
+                    raise InputError(f"{file.label} is inside an archive. Unpack it first.")
+                self.stores.append(store := Features.open(file.path))
+                for clip in store.clips:
+                    _add(self.readers, clip, partial(store.arrays.__getitem__, clip), file.label)
+
+    @property
+    def ids(self) -> list[str]:
+        return [*self.videos, *self.readers]
+
+    def match(self, clips: Iterable[str], aliases: Mapping[str, str]) -> dict[str, str]:
+        """For each clip that has features or, if none were given, a video: its id among those."""
+        present = {aliases.get(key, key): key for key in self.readers or self.videos}
+        # UCF-101 spells one class in two ways.
+        folded = {clip.casefold(): key for clip, key in present.items()}
+        found = {clip: present.get(clip, folded.get(clip.casefold())) for clip in clips}
+        return {clip: key for clip, key in found.items() if key is not None}
+
+    def features(
+        self, matched: Mapping[str, str], backbone: str | None, fps: float | None
+    ) -> Features:
+        for store in self.stores:
+            self.stores[0].provenance.require_same(
+                store.provenance, self.stores[0].name, store.name
+            )
+            backbone, fps = backbone or store.backbone, fps or store.fps
+        arrays = _OnDemand({clip: self.readers[key] for clip, key in matched.items()})
+        return Features(arrays, "the imported features", backbone=backbone, fps=fps)
+
+    def unpack_videos(self, matched: Mapping[str, str], folder: Path) -> None:
+        """Only a member's last name is used, so an archive cannot write outside the folder."""
+        wanted = set(matched.values())
+        for video in (video for key, video in self.videos.items() if key in wanted):
+            if video.path is None:
+                folder.mkdir(exist_ok=True)
+                with (
+                    video.open() as packed,
+                    (folder / video.name.replace(":", "_")).open("xb") as out,
+                ):
+                    shutil.copyfileobj(packed, out)
+
+
+class _OnDemand(Mapping[str, Any]):
+    def __init__(self, readers: Mapping[str, Callable[[], Any]]) -> None:
+        self.readers = readers
+
+    def __getitem__(self, clip: str) -> Any:
+        array = self.readers[clip]()
+        return np.asarray(array, np.float32) if getattr(array, "dtype", None) == float else array
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.readers)
+
+    def __len__(self) -> int:
+        return len(self.readers)
+
+
+def _add(found: dict[str, Any], name: str, item: Any, label: str) -> None:
+    if found.setdefault(clip_id(name), item) is not item:
+        raise InputError(f"{label} is a second file for clip {clip_id(name)!r}. Give only one.")
+
+
+def _load(file: SourceFile) -> Any:
+    with file.open() as stream:
+        return np.load(io.BytesIO(stream.read()))

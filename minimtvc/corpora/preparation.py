@@ -1,0 +1,140 @@
+"""`prepare`: from downloaded files to a dataset folder."""
+
+import shlex
+import tempfile
+from collections.abc import Iterable
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+
+from minimtvc.corpora.corpus import Corpus, logger
+from minimtvc.corpora.custom import read_custom
+from minimtvc.corpora.downloads import fetch
+from minimtvc.corpora.files import source_files
+from minimtvc.corpora.media import Media
+from minimtvc.corpora.msrvtt import read_msrvtt
+from minimtvc.corpora.msvd import read_msvd
+from minimtvc.corpora.mvad import read_mvad
+from minimtvc.corpora.snli import read_snli
+from minimtvc.corpora.ucf101 import read_ucf101
+from minimtvc.data import Dataset
+from minimtvc.data.tables import FilePath
+from minimtvc.errors import InputError, a_few
+
+CORPORA = ("msvd", "msrvtt", "mvad", "ucf101", "snli", "custom")
+CLIP_LIST = "clips.txt"
+
+
+@dataclass(frozen=True, repr=False)
+class Prepared:
+    folder: Path
+    counts: dict[str, int]  # by split
+    official: dict[str, int]
+    unit: str
+    videos: list[Path]  # where the videos are, if features are still to be extracted
+    needs_features: bool
+
+    def __repr__(self) -> str:
+        lines = [f"{'':<6}{self.unit:>9}" + (f"{'official':>10}" if self.official else "")]
+        for split, count in self.counts.items():
+            official = f"{self.official[split]:>10,}" if self.official else ""
+            lines.append(f"{split:<6}{count:>9,}{official}")
+        lines.append(f"Wrote {self.folder}.")
+        if self.needs_features:
+            places = [path.resolve() for path in self.videos] or ["FOLDER_OF_VIDEOS"]
+            options = ["--only", self.folder / CLIP_LIST, "--out", self.folder / "features.h5"]
+            lines.append(f"Next: minimtvc extract {shlex.join(map(str, [*places, *options]))}")
+        return "\n".join(lines)
+
+
+def prepare(
+    corpus: str,
+    sources: FilePath | Iterable[FilePath],
+    out: FilePath,
+    *,
+    download: bool = False,
+    limit: int | None = None,
+    seed: int = 0,
+    multi_reference: bool = False,
+    course_split: bool = False,
+    backbone: str | None = None,
+    fps: float | None = None,
+) -> Prepared:
+    """sources: files, folders, zips and tars with captions, and perhaps videos or features."""
+    out, listed = Path(out), [sources] if isinstance(sources, str | PathLike) else list(sources)
+    _check_request(corpus, out, limit, multi_reference, course_split)
+    if download:
+        listed += fetch(corpus, out.parent / "downloads")
+    if not listed:
+        raise InputError(f"Give {corpus}'s files, folders or archives.")
+
+    with source_files(listed) as files:
+        media = Media([] if corpus == "snli" else files)
+        text = {
+            "msvd": lambda: read_msvd(files, media.ids, seed, course_split),
+            "msrvtt": lambda: read_msrvtt(files),
+            "mvad": lambda: read_mvad(files),
+            "ucf101": lambda: read_ucf101(files),
+            "snli": lambda: read_snli(files, seed, multi_reference),
+            "custom": lambda: read_custom(files, seed),
+        }[corpus]()
+        if not any(text.splits.values()):
+            raise InputError(f"The files of {corpus} hold no rows.")
+        if media.ids:
+            _keep_those_with_media(text, media)
+        if limit:
+            text.limit(limit, seed)
+        matched = media.match(_keys(text), text.aliases)
+        features = media.features(matched, backbone, fps) if media.readers else None
+        if features:
+            features.check(features.clips, limit=10**9)
+        tables = {s: table for s, table in text.splits.items() if any(table.values())}
+        needs_features = corpus != "snli" and features is None
+
+        # Built aside and moved into place, so that a failure leaves no half of a folder.
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".preparing-") as scratch:
+            staged = Path(scratch, "dataset")
+            Dataset(corpus, tables, features).save(staged)
+            if needs_features:
+                (staged / CLIP_LIST).write_text("\n".join([*_keys(text), ""]), encoding="utf-8")
+                media.unpack_videos(matched, staged / "videos")
+            if out.exists():
+                out.rmdir()
+            staged.rename(out)
+
+    if empty := [split for split, table in text.splits.items() if not table]:
+        logger.warning("There is nothing for %s.", " or ".join(empty))
+    used = [media.videos[key] for key in matched.values()] if needs_features else []
+    places = dict.fromkeys(video.source if video.path else out / "videos" for video in used)
+    return Prepared(out, text.counts(), text.official, text.unit, list(places), needs_features)
+
+
+def _check_request(
+    corpus: str, out: Path, limit: int | None, multi_reference: bool, course_split: bool
+) -> None:
+    if corpus not in CORPORA:
+        raise InputError(f"Unknown corpus {corpus!r}. Choose {', '.join(CORPORA)}.")
+    if (multi_reference and corpus != "snli") or (course_split and corpus != "msvd"):
+        raise InputError("--multi-reference is for snli, and --course-split for msvd.")
+    if limit is not None and limit < 3:
+        raise InputError("--limit must be at least 3: one for each split.")
+    if out.is_file() or (out.exists() and any(out.iterdir())):
+        raise InputError(f"{out} is not empty, and is left as it is. Choose another --out.")
+
+
+def _keys(text: Corpus) -> list[str]:
+    return list(dict.fromkeys(key for table in text.splits.values() for key in table))
+
+
+def _keep_those_with_media(text: Corpus, media: Media) -> None:
+    kind, clips = "features" if media.readers else "video", _keys(text)
+    matched = media.match(clips, text.aliases)
+    if not matched:
+        raise InputError(
+            f"No clip has its {kind}: the clips are named like {clips[0]!r}, and the files "
+            f"like {next(iter(media.readers or media.videos))!r}."
+        )
+    if lacking := [clip for clip in clips if clip not in matched]:
+        logger.warning("Left out, having no %s: %s.", kind, a_few(lacking))
+    text.keep(matched)

@@ -1,0 +1,1 @@
+"""From a video file to frames to features. This needs the `video` extra."""

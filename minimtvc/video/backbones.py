@@ -1,0 +1,78 @@
+"""The image network that turns a frame into features. The only use of torch in the product."""
+
+import logging
+from collections.abc import Iterable
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from minimtvc.backend import Array
+from minimtvc.data.tables import FilePath
+from minimtvc.errors import InputError
+from minimtvc.video.extra import need
+
+TIMM_NAMES = {"inception_v4": "inception_v4.tf_in1k", "vgg16": "vgg16.tv_in1k"}
+BATCH = 8
+
+
+def recorded_name(name: str) -> str:
+    """One spelling for each backbone, so that equal features compare equal."""
+    name = {"vgg": "vgg16", "vgg_fc7": "vgg16"}.get(name, name).removeprefix("timm/")
+    return next((short for short, full in TIMM_NAMES.items() if name == full), name)
+
+
+class Backbone:
+    def __init__(self, name: str, weights: FilePath | None = None, device: str = "auto") -> None:
+        self.torch, self.name = need("torch"), recorded_name(name)
+        has_gpu = self.torch.cuda.is_available()
+        if device == "gpu" and not has_gpu:
+            raise InputError(
+                "--device gpu: torch finds no GPU. It needs its CUDA build and a driver."
+            )
+        self.device = "cuda" if has_gpu and device != "cpu" else "cpu"
+        if weights is not None and not Path(weights).is_file():
+            raise InputError(f"--weights {weights} does not exist.")
+        build = _googlenet if self.name == "googlenet" else _timm
+        timm = need("timm")
+        if self.name != "googlenet" and not timm.is_model(self.name):
+            raise InputError(
+                f"Unknown backbone {name!r}. Choose inception_v4, vgg16, googlenet or a timm model."
+            )
+        try:
+            model, self.transform = build(TIMM_NAMES.get(self.name, self.name), weights)
+        except Exception as error:  # the hub, torch and safetensors each raise their own kinds
+            remedy = (
+                "Is it this backbone's?" if weights else "Without a network, give --weights FILE."
+            )
+            reason = str(error).partition("\n")[0][:200]
+            raise InputError(f"Cannot load the weights of {name}: {reason} {remedy}") from None
+        self.model = model.eval().to(self.device)
+
+    def __call__(self, pictures: Iterable[Any]) -> Array:
+        """(frames, width), float32. Only a batch of pictures is held at a time."""
+        tensors, features = map(self.transform, pictures), []
+        with self.torch.inference_mode():
+            while batch := list(islice(tensors, BATCH)):
+                features.append(self.model(self.torch.stack(batch).to(self.device)).cpu().numpy())
+        return np.concatenate(features)
+
+
+def _timm(name: str, weights: FilePath | None) -> tuple[Any, Any]:
+    """With no classifier, a timm model gives its pooled output, and VGG its fc7."""
+    timm = need("timm")
+    local = {"pretrained_cfg_overlay": {"file": str(weights)}} if weights else {}
+    model = timm.create_model(name, pretrained=True, num_classes=0, **local)
+    return model, timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+
+
+def _googlenet(_: str, weights: FilePath | None) -> tuple[Any, Any]:
+    logging.getLogger(__name__).warning("torchvision's GoogLeNet is a stand-in for the paper's.")
+    torch, models = need("torch"), need("torchvision.models")
+    published = models.GoogLeNet_Weights.IMAGENET1K_V1
+    state = torch.load(weights, "cpu", weights_only=True) if weights else published.get_state_dict()
+    model = models.googlenet(aux_logits=False, transform_input=True, init_weights=False)
+    model.load_state_dict({name: value for name, value in state.items() if "aux" not in name})
+    model.fc = torch.nn.Identity()
+    return model, published.transforms()

@@ -1,0 +1,143 @@
+"""`extract`: the features of many videos, into one HDF5 file, resuming where it stopped."""
+
+import json
+import logging
+import math
+import shutil
+import time
+from collections import ChainMap
+from collections.abc import Iterable, Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from filelock import FileLock, Timeout
+from tqdm.auto import tqdm
+
+from minimtvc.backend import Array
+from minimtvc.data.clip_ids import clip_id
+from minimtvc.data.features import MAX_FRAMES, Features, Provenance
+from minimtvc.data.tables import FilePath, read_first_column
+from minimtvc.errors import InputError, a_few
+from minimtvc.video.backbones import Backbone, recorded_name
+from minimtvc.video.frames import find_videos, sample_frames
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Extracted:
+    clips: int  # in the file now
+    failed: dict[str, str]  # by clip: why
+
+
+def features_of(
+    videos: dict[str, Path], backbone: Backbone, fps: float, max_frames: int, failed: dict[str, str]
+) -> Iterator[tuple[str, Array]]:
+    """Yield each video's features. A broken one is named, put in `failed`, and passed over."""
+    cut, started, is_estimated = [], time.monotonic(), len(videos) < 2
+    for clip, path in tqdm(videos.items(), unit="video", disable=None):
+        try:
+            with closing(sample_frames(path, fps)) as pictures:  # type: ignore[type-var]
+                frames = backbone(islice(pictures, max_frames))
+                if next(pictures, None) is not None:
+                    cut.append(clip)
+        except InputError as error:
+            failed[clip] = str(error)
+            logger.warning("%s", error)
+            continue
+        if not is_estimated:
+            is_estimated, each = True, (time.monotonic() - started) / len(frames)
+            low, high = (
+                math.ceil(each * n * len(videos) / 60) for n in (max_frames / 2, max_frames)
+            )
+            logger.warning("%d videos: about %d min, and at most %d.", len(videos), low, high)
+        yield clip, frames
+    if cut:
+        logger.warning("Only the first %.3g s are used of %s.", max_frames / fps, a_few(cut))
+
+
+def extract(
+    videos: FilePath | Iterable[FilePath],
+    out: FilePath,
+    *,
+    backbone: str = "inception_v4",
+    weights: FilePath | None = None,
+    only: FilePath | None = None,
+    fps: float = 3.0,
+    max_frames: int = MAX_FRAMES,
+    device: str = "auto",
+) -> Extracted:
+    """Add these videos' features to `out`. only: a file that lists the clips wanted."""
+    if not 0 < fps < math.inf or max_frames < 1:
+        raise InputError("--fps and --max-frames must be above 0.")
+    out, failed = Path(out), dict[str, str]()
+    if out.suffix not in (".h5", ".hdf5"):
+        raise InputError(f"--out {out}: name an .h5 file, such as {out / 'features.h5'}.")
+    found = find_videos([videos] if isinstance(videos, str | PathLike) else videos)
+    if only is not None:
+        found = _listed(found, Path(only), failed)
+
+    # Each clip is kept in a file of its own until the end, since a killed process can leave an
+    # HDF5 file that is being written unreadable.
+    parts, made_by = out.with_name(f"{out.name}.parts"), (recorded_name(backbone), float(fps))
+    out.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        lock = FileLock(out.with_name(f".{out.name}.lock")).acquire(timeout=0)
+    except Timeout:
+        raise InputError(f"Another extraction is writing to {out}.") from None
+    with lock:
+        done = _done_before(out, parts, made_by)
+        if todo := {clip: path for clip, path in found.items() if clip not in done}:
+            network = Backbone(backbone, weights, device)
+            parts.mkdir(exist_ok=True)
+            (parts / "made-by.json").write_text(json.dumps(made_by))
+            for clip, frames in features_of(todo, network, fps, max_frames, failed):
+                np.save(parts / ".partial.npy", frames)
+                (parts / ".partial.npy").replace(parts / f"{clip}.npy")
+                done.add(clip)
+        if parts.exists():
+            _gather(out, parts, made_by)
+    return Extracted(len(done), {clip: why for clip, why in failed.items() if clip not in done})
+
+
+def _listed(found: dict[str, Path], listing: Path, failed: dict[str, str]) -> dict[str, Path]:
+    folded = {clip.casefold(): path for clip, path in found.items()}
+    clips = map(clip_id, read_first_column(listing))
+    paths = {clip: found.get(clip, folded.get(clip.casefold())) for clip in clips}
+    if absent := [clip for clip, path in paths.items() if path is None]:
+        logger.warning("%s lists clips with no video here: %s.", listing, a_few(absent))
+        failed |= dict.fromkeys(absent, "there is no such video")
+    return {clip: path for clip, path in paths.items() if path is not None}
+
+
+def _done_before(out: Path, parts: Path, made_by: tuple[str, float]) -> set[str]:
+    done, now = {file.stem for file in parts.glob("[!.]*.npy")}, Provenance(0, *made_by)
+    if done:
+        before = Provenance(0, *json.loads((parts / "made-by.json").read_text()))
+        before.require_same(now, str(parts), "this command")
+    if out.exists():
+        stored = Features.open(out)
+        with stored.arrays:  # type: ignore[attr-defined]
+            before = Provenance(0, stored.backbone or "not recorded", stored.fps)
+            before.require_same(now, str(out), "this command")
+            done |= set(stored.clips)
+    return done
+
+
+def _gather(out: Path, parts: Path, made_by: tuple[str, float]) -> None:
+    if any(parts.glob("[!.]*.npy")):
+        layers: list[Any] = [
+            Features.open(place).arrays for place in (parts, out) if place.exists()
+        ]
+        whole = parts / ".whole.h5"
+        whole.unlink(missing_ok=True)
+        Features(ChainMap(*layers), backbone=made_by[0], fps=made_by[1]).save(whole)
+        for earlier in layers[1:]:
+            earlier.close()
+        whole.replace(out)
+    shutil.rmtree(parts)
