@@ -12,6 +12,7 @@ dependencies:
   - matplotlib-base
   - numpy>=2
   - openjdk=17  # for METEOR
+  - pooch
   - pycocoevalcap
   - pydantic>=2.7
   - tomli-w

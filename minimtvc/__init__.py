@@ -12,22 +12,40 @@ from typing import TYPE_CHECKING, Any
 from minimtvc.errors import InputError
 
 if TYPE_CHECKING:
+    from minimtvc.corpora.preparation import prepare
     from minimtvc.course.demo import demo
     from minimtvc.evaluation import score
     from minimtvc.training.inference import caption, entail, evaluate
     from minimtvc.training.launch import train
     from minimtvc.training.run import Run
+    from minimtvc.training.video_captions import caption_videos
+    from minimtvc.video.extraction import extract
 
 __version__ = "0.1.0"
-__all__ = ["InputError", "Run", "caption", "demo", "entail", "evaluate", "score", "train"]
+__all__ = [
+    "InputError",
+    "Run",
+    "caption",
+    "caption_videos",
+    "demo",
+    "entail",
+    "evaluate",
+    "extract",
+    "prepare",
+    "score",
+    "train",
+]
 
 # Imported at first use, so that importing a layer loads nothing but NumPy.
 _HOMES = {
     "Run": "training.run",
     "caption": "training.inference",
+    "caption_videos": "training.video_captions",
     "demo": "course.demo",
     "entail": "training.inference",
     "evaluate": "training.inference",
+    "extract": "video.extraction",
+    "prepare": "corpora.preparation",
     "score": "evaluation",
     "train": "training.launch",
 }

@@ -4,6 +4,7 @@ import runpy
 import subprocess
 import sys
 import zipfile
+from importlib.util import find_spec
 from pathlib import Path
 
 import nbformat
@@ -43,7 +44,8 @@ def test_a_lesson_is_stored_bare_and_holds_todays_starters(number):
     set_here = {
         m[1]: text for text in code if (m := re.search(r'exercises\.check\("(.*)"\)', text))
     }
-    assert set_here and any("**Predict.**" in cell.source for cell in cells)
+    assert set_here or "capstone" in LESSONS[number].name
+    assert any("**Predict.**" in cell.source for cell in cells)
     for name, text in set_here.items():
         assert functions(text) == functions(exercises.starter(name)), name
 
@@ -122,3 +124,15 @@ def test_one_changed_line_puts_a_lesson_on_real_data(book, real_data, number):
     # The claims are about the shapes world, so some may fail here. No cell may.
     print(*book["execute"](notebook), sep="\n")
     assert HOLDS in str([cell.get("outputs") for cell in notebook.cells])
+
+
+@pytest.mark.slow
+def test_the_capstone_runs_on_real_data_in_few_steps(book, real_data):
+    notebook = read("13")
+    folders = [str(real_data / f"{name}-subset") for name in ("msvd", "ucf101", "snli")]
+    video = str(min(real_data.glob("clips/*.avi"))) if find_spec("timm") else None
+    settings = f"MSVD, UCF101, SNLI = map(Path, {folders!r})\nVIDEO, STEPS = {video!r}, 20"
+    notebook.cells.insert(2, nbformat.v4.new_code_cell(settings))
+    book["execute"](notebook)
+    shown = str([cell.get("outputs") for cell in notebook.cells])
+    assert "reference:" in shown and ("Set VIDEO" in shown) == (video is None)

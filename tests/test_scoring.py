@@ -6,6 +6,7 @@ import pytest
 from minimtvc import InputError, score
 from minimtvc.errors import ToolError
 from minimtvc.evaluation.meteor import meteor_problem
+from minimtvc.evaluation.ptb import ptb_tokenized
 
 needs_java = pytest.mark.skipif(meteor_problem() is not None, reason="METEOR needs Java")
 QUICK = ["BLEU-4", "ROUGE-L", "CIDEr-D"]
@@ -62,3 +63,26 @@ def test_missing_and_doubled_predictions_are_named(tmp_path):
     (tmp_path / "p.tsv").write_text("a\tone\na\ttwo\nb\tthree\n")
     with pytest.raises(InputError, match="several different predictions for 'a'"):
         score(tmp_path / "p.tsv", REFERENCES, metrics=QUICK)
+
+
+def test_coco_results_and_annotations_score_like_tables(tmp_path):
+    results = [{"image_id": 1, "caption": "a man rides"}, {"image_id": 2, "caption": "two dogs"}]
+    notes = [{"image_id": str(k), "caption": t} for k, (t,) in enumerate(REFERENCES.values(), 1)]
+    (tmp_path / "r.json").write_text(json.dumps(results))
+    (tmp_path / "a.json").write_text(json.dumps({"annotations": notes}), encoding="utf-8-sig")
+    expected = score({"a": "a man rides", "b": "two dogs"}, REFERENCES, metrics=QUICK)
+    assert score(tmp_path / "r.json", tmp_path / "a.json", metrics=QUICK) == expected
+
+
+@needs_java
+def test_the_ptb_tokenizer_keeps_every_caption_on_its_own_clip():
+    sentences = ["It's a well-known café.", "", "one\rtwo\u2028three ||| four", "Don't!"]
+    assert ptb_tokenized(sentences) == [
+        "it 's a well-known café",
+        "",
+        "one two three four",
+        "do n't",
+    ]
+    predictions, references = {"a": "well known", "b": "x"}, {"a": "well-known", "b": "x"}
+    assert score(predictions, references, metrics=["ROUGE-L"], tokenizer="ptb") == {"ROUGE-L": 50}
+    assert score(predictions, references, metrics=["ROUGE-L"]) == {"ROUGE-L": 100}

@@ -83,7 +83,9 @@ def build(out, wanted=()):
         if wanted and not lesson.name.startswith(tuple(wanted)):
             continue
         started, notebook = time.monotonic(), nbformat.read(lesson, as_version=4)
-        if claims := execute(notebook):
+        if "capstone" in lesson.name:
+            pass  # it needs real data, so its page shows no outputs
+        elif claims := execute(notebook):
             failed[lesson.name] = claims
         print(f"{lesson.name}: {time.monotonic() - started:.0f} s", flush=True)
         neighbours = {"Previous lesson": k - 1, "Next lesson": k + 1}

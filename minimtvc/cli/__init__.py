@@ -14,8 +14,10 @@ from minimtvc.cli import (
     entail,
     evaluate,
     exercise,
+    extract,
     gradcheck,
     lessons,
+    prepare,
     score,
     train,
 )
@@ -29,6 +31,8 @@ app = typer.Typer(
 )
 for command in (
     demo.demo,
+    prepare.prepare,
+    extract.extract,
     train.train,
     caption.caption,
     entail.entail,

@@ -4,7 +4,7 @@ from importlib import metadata
 
 import minimtvc
 
-EXTRAS = {"lessons": ("jupyterlab", "ipywidgets", "nbconvert")}
+EXTRAS = {"lessons": ("jupyterlab", "ipywidgets", "nbconvert"), "video": ("av", "timm")}
 
 
 def doctor() -> None:

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Option
 
 import minimtvc
-from minimtvc.cli.shared import AsJson, Beam, Device, Runs, print_scores
+from minimtvc.cli.shared import AsJson, Beam, Device, Runs, Tokenizer, print_scores
 
 
 def evaluate(
@@ -12,6 +12,7 @@ def evaluate(
     data: Annotated[Path, Option(metavar="DIR", help="A captioning or entailment folder.")],
     split: Annotated[str, Option(help="train, val or test.")] = "test",
     beam: Beam = None,
+    tokenizer: Tokenizer = "plain",
     as_json: AsJson = False,
     device: Device = "auto",
 ) -> None:
@@ -19,4 +20,7 @@ def evaluate(
 
     Example: minimtvc evaluate runs/first --data data/msvd
     """
-    print_scores(minimtvc.evaluate(runs, data, split=split, beam=beam, device=device), as_json)
+    scores = minimtvc.evaluate(
+        runs, data, split=split, beam=beam, tokenizer=tokenizer, device=device
+    )
+    print_scores(scores, as_json)

@@ -7,6 +7,8 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+from minimtvc.errors import InputError, a_few
+
 Runs = Annotated[
     list[Path], Argument(metavar="RUN...", help="A run folder. Several make an ensemble.")
 ]
@@ -14,7 +16,16 @@ Device = Annotated[Literal["auto", "cpu", "gpu"], Option(help="auto takes a GPU 
 Beam = Annotated[int | None, Option(help="Beam width; 1 is greedy. Default: the run's.")]
 Temperature = Annotated[float | None, Option(help="Sample at this temperature, with no beam.")]
 SamplingSeed = Annotated[int, Option(help="The seed for sampling.")]
+Weights = Annotated[
+    Path | None, Option(metavar="FILE", help="The backbone's weights, in place of a download.")
+]
+Tokenizer = Annotated[Literal["plain", "ptb"], Option(help="ptb is the COCO server's. Needs Java.")]
 AsJson = Annotated[bool, Option("--json", help="Print the scores as JSON.")]
+
+
+def exit_if_any(failed: Mapping[str, str]) -> None:
+    if failed:
+        raise InputError(f"These videos could not be read, and were left out: {a_few(failed, 20)}.")
 
 
 def print_scores(scores: Mapping[str, float], as_json: bool) -> None:

@@ -74,7 +74,8 @@ class _OnDemand(Mapping[str, Any]):
 
     def __getitem__(self, clip: str) -> Any:
         array = self.readers[clip]()
-        return np.asarray(array, np.float32) if getattr(array, "dtype", None) == float else array
+        is_double = getattr(array, "dtype", None) == "float64"  # which would double the file
+        return np.asarray(array, np.float32) if is_double else array
 
     def __iter__(self) -> Iterator[str]:
         return iter(self.readers)

@@ -41,7 +41,7 @@ class Prepared:
             lines.append(f"{split:<6}{count:>9,}{official}")
         lines.append(f"Wrote {self.folder}.")
         if self.needs_features:
-            places = [path.resolve() for path in self.videos] or ["FOLDER_OF_VIDEOS"]
+            places = [str(path.resolve()) for path in self.videos] or ["FOLDER_OF_VIDEOS"]
             options = ["--only", self.folder / CLIP_LIST, "--out", self.folder / "features.h5"]
             lines.append(f"Next: minimtvc extract {shlex.join(map(str, [*places, *options]))}")
         return "\n".join(lines)

@@ -15,6 +15,12 @@ MAX_FRAMES = 50
 CACHE_BYTES = 256 * 2**20
 
 
+def full_backbone_name(name: str) -> str:
+    """One spelling for each backbone, so that like features compare equal."""
+    short = {"inception_v4": "inception_v4.tf_in1k", "vgg16": "vgg16.tv_in1k"}
+    return short.get(name, name.removeprefix("timm/"))
+
+
 class Provenance(NamedTuple):
     """What made the features. None stands for "not recorded"."""
 
@@ -45,7 +51,7 @@ class Features:
     ) -> None:
         self.arrays = arrays
         self.name = name
-        self.backbone = backbone
+        self.backbone = backbone and full_backbone_name(backbone)
         self.fps = fps
         self.clips = list(arrays)
         self._cache: dict[tuple[str, int], Array] = {}

@@ -52,7 +52,8 @@ def read_table(path: FilePath, *, empty_sentences: bool = False) -> Table:
         if not rest or any(rest[1:]):
             raise InputError(
                 f"{place}: expected 2 columns with a TAB between them, found {1 + len(rest)}: "
-                f"{key[:60]!r}. Save the table as tab-separated text, with no title."
+                f"{key[:60]!r}. Save the table as tab-separated text, with no title, and no "
+                "quoted line breaks."
             )
         sentence = rest[0]
         if not table and _is_header(key, sentence):

@@ -3,16 +3,19 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
+from pathlib import Path
 from typing import Self
 
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from minimtvc.data.tables import FilePath, read_table
+from minimtvc.data.coco import coco_rows, parse_json
+from minimtvc.data.tables import FilePath, Table, read_table, read_text
 from minimtvc.data.vocabulary import tokenize
 from minimtvc.errors import InputError, a_few
 from minimtvc.evaluation.meteor import JAVA_REMEDY, Meteor, meteor_problem
+from minimtvc.evaluation.ptb import ptb_tokenized, require_java
 
 METRICS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")
 
@@ -22,7 +25,12 @@ logger = logging.getLogger(__name__)
 class Scorer:
     """Scores many times over with one Java process: `with Scorer() as scorer: ...`."""
 
-    def __init__(self, metrics: Iterable[str] = METRICS) -> None:
+    def __init__(self, metrics: Iterable[str] = METRICS, tokenizer: str = "plain") -> None:
+        if tokenizer not in ("plain", "ptb"):
+            raise InputError(f"Unknown tokenizer {tokenizer!r}. Choose plain or ptb.")
+        if tokenizer == "ptb":
+            require_java()
+        self.tokenizer = tokenizer
         self.metrics = list(metrics)
         if unknown := [name for name in self.metrics if name not in METRICS]:
             raise InputError(f"Unknown metric {a_few(unknown)}. Choose from {', '.join(METRICS)}.")
@@ -48,14 +56,19 @@ class Scorer:
             logger.warning(
                 "CIDEr-D means nothing for a single clip: it weighs words by rarity among clips."
             )
-        predicted = {key: [_normalised(predictions[key])] for key in references}
-        expected = {
-            key: [_normalised(text) for text in ([texts] if isinstance(texts, str) else texts)]
-            for key, texts in references.items()
-        }
+        listed = {key: [own] if isinstance(own, str) else own for key, own in references.items()}
+        tokens = iter(self._tokenized([t for k in listed for t in (predictions[k], *listed[k])]))
+        predicted, expected = {}, {}
+        for key, own in listed.items():
+            predicted[key], expected[key] = [next(tokens)], [next(tokens) for _ in own]
         if wordless := [key for key, texts in expected.items() if not texts or not all(texts)]:
             raise InputError(f"A reference for {a_few(wordless)} is missing or has no words.")
         return {name: 100 * self._compute(name, predicted, expected) for name in self.metrics}
+
+    def _tokenized(self, sentences: list[str]) -> list[str]:
+        if self.tokenizer == "ptb":
+            return ptb_tokenized(sentences)
+        return [" ".join(tokenize(sentence)) for sentence in sentences]
 
     def _compute(
         self, metric: str, predicted: dict[str, list[str]], expected: dict[str, list[str]]
@@ -75,18 +88,19 @@ def score(
     references: Mapping[str, Sequence[str] | str] | FilePath,
     *,
     metrics: Iterable[str] = METRICS,
+    tokenizer: str = "plain",
 ) -> dict[str, float]:
-    """Score predictions against references, each a dict by clip or a two-column file."""
+    """Score predictions against references, each a dict by clip, a table or COCO JSON."""
     if isinstance(predictions, str | PathLike):
         predictions = read_predictions(predictions)
     if isinstance(references, str | PathLike):
-        references = read_table(references)
-    with Scorer(metrics) as scorer:
+        references = _read(references)
+    with Scorer(metrics, tokenizer) as scorer:
         return scorer.score(predictions, references)
 
 
 def read_predictions(path: FilePath) -> dict[str, str]:
-    table = read_table(path, empty_sentences=True)
+    table = _read(path, empty_sentences=True)
     if several := [key for key, sentences in table.items() if len(set(sentences)) > 1]:
         raise InputError(
             f"{path} has several different predictions for {a_few(several)}. Keep one for each, "
@@ -95,8 +109,13 @@ def read_predictions(path: FilePath) -> dict[str, str]:
     return {key: sentences[0] for key, sentences in table.items()}
 
 
-def _normalised(sentence: str) -> str:
-    return " ".join(tokenize(sentence))
+def _read(path: FilePath, empty_sentences: bool = False) -> Table:
+    if Path(path).suffix.lower() != ".json":
+        return read_table(path, empty_sentences=empty_sentences)
+    table: Table = {}
+    for key, sentence in coco_rows(parse_json(read_text(path), str(path)), str(path)):
+        table.setdefault(key, []).append(sentence)
+    return table
 
 
 def _check_coverage(predictions: Mapping[str, object], references: Mapping[str, object]) -> None:

@@ -47,6 +47,7 @@ class TrainingConfig(Section):
     validate_every: Count | None = None  # None: twice an epoch
     patience: Count = 8
     select_by: tuple[Criterion, ...] = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")
+    tokenizer: Literal["plain", "ptb"] = "plain"  # for validation's scores
 
     @model_validator(mode="after")
     def _loss_stands_alone(self) -> Self:

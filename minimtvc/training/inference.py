@@ -58,6 +58,7 @@ def evaluate(
     split: str = "test",
     beam: int | None = None,
     metrics: Iterable[str] = METRICS,
+    tokenizer: str = "plain",
     device: str = "auto",
 ) -> dict[str, float]:
     """Score a split: captions if the dataset has features, and otherwise entailments."""
@@ -66,7 +67,7 @@ def evaluate(
     if not any(" " in key for key in references):
         dataset.require_features()  # these are clip ids, and not premises
     predictions = _describe(runs, dataset.features, list(references), beam, None, 0, device)
-    return score(predictions, references, metrics=metrics)
+    return score(predictions, references, metrics=metrics, tokenizer=tokenizer)
 
 
 def _listed(keys: str | Iterable[str]) -> list[str]:
@@ -84,7 +85,7 @@ def _describe(
 ) -> dict[str, str]:
     if beam is not None and temperature is not None:
         raise InputError("Give a beam width or a temperature, not both: sampling has no beam.")
-    members = _open_ensemble(runs)
+    members = open_ensemble(runs)
     task, config = "entailment" if features is None else "captioning", members[0].config
     speakers = [run.model(task, device=device).tasks[task] for run in members]
     for run in members:
@@ -100,7 +101,7 @@ def _describe(
     return dict(tqdm(found, total=len(keys), desc=task, leave=False, delay=3, disable=None))
 
 
-def _open_ensemble(runs: Runs) -> list[Run]:
+def open_ensemble(runs: Runs) -> list[Run]:
     listed = [runs] if isinstance(runs, Run | str | PathLike) else list(runs)
     members = [run if isinstance(run, Run) else Run(run) for run in listed]
     if not members:

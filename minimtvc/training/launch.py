@@ -54,7 +54,7 @@ def train(
     if stored:
         settings = resumed_config(settings, stored.config, folder)
         require_same_classes(stored.custom, custom, str(folder))
-    scorer = _scorer(settings.training.select_by)
+    scorer = _scorer(settings.training.select_by, settings.training.tokenizer)
     if "METEOR" in settings.training.select_by and "METEOR" not in scorer.metrics:
         if stored:
             raise InputError(f"{folder} chooses its best checkpoint by METEOR, which needs Java.")
@@ -100,11 +100,11 @@ def _checkpoint_to_resume(folder: Path, resume: bool) -> Header | None:
     return None
 
 
-def _scorer(select_by: tuple[str, ...]) -> Scorer:
+def _scorer(select_by: tuple[str, ...], tokenizer: str) -> Scorer:
     """The three metrics that cost little, and METEOR only if it has a say."""
     if select_by == ("loss",):
         return Scorer(())
-    return Scorer(name for name in METRICS if name != "METEOR" or name in select_by)
+    return Scorer([name for name in METRICS if name != "METEOR" or name in select_by], tokenizer)
 
 
 @contextmanager

@@ -13,7 +13,8 @@ from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
 from minimtvc.training.inference import Runs, caption, open_ensemble
 from minimtvc.training.run import Run
-from minimtvc.video import extraction
+from minimtvc.video import backbones
+from minimtvc.video.extraction import features_of
 from minimtvc.video.frames import find_videos, sample_frames
 
 
@@ -32,17 +33,17 @@ def caption_videos(
     device: str = "auto",
     **decoding: Any,
 ) -> Captions:
-    """attention: a picture to write. decoding: `beam`, `temperature` and `seed`, as for `caption`."""
+    """attention: a picture to write. decoding: `beam`, `temperature`, `seed`, as in `caption`."""
     members = open_ensemble(runs)
     name, fps = _backbone_of(members)
     if attention is not None:
         _check_drawable(members, Path(attention))
     found = find_videos([videos] if isinstance(videos, str | PathLike) else videos)
-    backbone, limit = extraction.Backbone(name, weights, device), members[0].config.data.max_frames
+    backbone, limit = backbones.Backbone(name, weights, device), members[0].config.data.max_frames
 
     captions = Captions()
     captions.failed = {}
-    if arrays := dict(extraction.features_of(found, backbone, fps, limit, captions.failed)):
+    if arrays := dict(features_of(found, backbone, fps, limit, captions.failed)):
         features = Features(arrays, "the videos", backbone=name, fps=fps)
         captions.update(caption(members, features, device=device, **decoding))
         for clip, text in captions.items() if attention is not None else ():

@@ -9,23 +9,17 @@ from typing import Any
 import numpy as np
 
 from minimtvc.backend import Array
+from minimtvc.data.features import full_backbone_name
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
 from minimtvc.video.extra import need
 
-TIMM_NAMES = {"inception_v4": "inception_v4.tf_in1k", "vgg16": "vgg16.tv_in1k"}
 BATCH = 8
-
-
-def recorded_name(name: str) -> str:
-    """One spelling for each backbone, so that equal features compare equal."""
-    name = {"vgg": "vgg16", "vgg_fc7": "vgg16"}.get(name, name).removeprefix("timm/")
-    return next((short for short, full in TIMM_NAMES.items() if name == full), name)
 
 
 class Backbone:
     def __init__(self, name: str, weights: FilePath | None = None, device: str = "auto") -> None:
-        self.torch, self.name = need("torch"), recorded_name(name)
+        self.torch, self.name = need("torch"), full_backbone_name(name)
         has_gpu = self.torch.cuda.is_available()
         if device == "gpu" and not has_gpu:
             raise InputError(
@@ -41,7 +35,7 @@ class Backbone:
                 f"Unknown backbone {name!r}. Choose inception_v4, vgg16, googlenet or a timm model."
             )
         try:
-            model, self.transform = build(TIMM_NAMES.get(self.name, self.name), weights)
+            model, self.transform = build(self.name, weights)
         except Exception as error:  # the hub, torch and safetensors each raise their own kinds
             remedy = (
                 "Is it this backbone's?" if weights else "Without a network, give --weights FILE."

@@ -20,10 +20,10 @@ from tqdm.auto import tqdm
 
 from minimtvc.backend import Array
 from minimtvc.data.clip_ids import clip_id
-from minimtvc.data.features import MAX_FRAMES, Features, Provenance
+from minimtvc.data.features import MAX_FRAMES, Features, Provenance, full_backbone_name
 from minimtvc.data.tables import FilePath, read_first_column
 from minimtvc.errors import InputError, a_few
-from minimtvc.video.backbones import Backbone, recorded_name
+from minimtvc.video import backbones
 from minimtvc.video.frames import find_videos, sample_frames
 
 logger = logging.getLogger(__name__)
@@ -36,7 +36,11 @@ class Extracted:
 
 
 def features_of(
-    videos: dict[str, Path], backbone: Backbone, fps: float, max_frames: int, failed: dict[str, str]
+    videos: dict[str, Path],
+    backbone: backbones.Backbone,
+    fps: float,
+    max_frames: int,
+    failed: dict[str, str],
 ) -> Iterator[tuple[str, Array]]:
     """Yield each video's features. A broken one is named, put in `failed`, and passed over."""
     cut, started, is_estimated = [], time.monotonic(), len(videos) < 2
@@ -84,7 +88,7 @@ def extract(
 
     # Each clip is kept in a file of its own until the end, since a killed process can leave an
     # HDF5 file that is being written unreadable.
-    parts, made_by = out.with_name(f"{out.name}.parts"), (recorded_name(backbone), float(fps))
+    parts, made_by = out.with_name(f"{out.name}.parts"), (full_backbone_name(backbone), float(fps))
     out.parent.mkdir(parents=True, exist_ok=True)
     try:
         lock = FileLock(out.with_name(f".{out.name}.lock")).acquire(timeout=0)
@@ -93,7 +97,7 @@ def extract(
     with lock:
         done = _done_before(out, parts, made_by)
         if todo := {clip: path for clip, path in found.items() if clip not in done}:
-            network = Backbone(backbone, weights, device)
+            network = backbones.Backbone(backbone, weights, device)
             parts.mkdir(exist_ok=True)
             (parts / "made-by.json").write_text(json.dumps(made_by))
             for clip, frames in features_of(todo, network, fps, max_frames, failed):

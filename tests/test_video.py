@@ -1,0 +1,185 @@
+import shlex
+import shutil
+from fractions import Fraction
+
+import av
+import numpy as np
+import pytest
+
+import minimtvc
+from minimtvc.data import Dataset, Features
+from minimtvc.video import backbones, extraction
+from minimtvc.video.frames import sample_frames
+
+
+def film(
+    path,
+    milliseconds,
+    size=(32, 16),
+    rotation=0,
+    audio_first=False,
+    codec="libx264",
+    pixels="yuv420p",
+):
+    """Frame k comes at milliseconds[k]. Its left half has brightness 10 k; its right is white."""
+    with av.open(str(path), "w") as container:
+        sound = container.add_stream("aac", rate=8000) if audio_first else None
+        stream = container.add_stream(codec, rate=10)
+        stream.width, stream.height, stream.pix_fmt = *size, pixels
+        stream.codec_context.time_base = Fraction(1, 1000)
+        if rotation:
+            stream.set_display_rotation(rotation)
+        if sound:
+            silence = av.AudioFrame.from_ndarray(np.zeros((1, 1024), np.float32), "fltp", "mono")
+            silence.sample_rate = 8000
+            container.mux(sound.encode(silence) + sound.encode())
+        for k, time in enumerate(milliseconds):
+            picture = np.full((size[1], size[0], 3), 255, np.uint8)
+            picture[:, : size[0] // 2] = 10 * k % 250
+            frame = av.VideoFrame.from_ndarray(picture, "rgb24")
+            frame.pts, frame.time_base = time, Fraction(1, 1000)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    return path
+
+
+def shown(path):
+    return [round(picture.getpixel((2, 2))[0] / 10) for picture in sample_frames(path, 3)]
+
+
+class MeanColour:
+    """Stands in for the image network, and counts the videos that it is given."""
+
+    calls = 0
+
+    def __init__(self, name, weights, device):
+        pass
+
+    def __call__(self, pictures):
+        MeanColour.calls += 1
+        return np.array([np.mean(picture, axis=(0, 1)) / 255 for picture in pictures], np.float32)
+
+
+@pytest.fixture
+def videos(tmp_path, monkeypatch):
+    monkeypatch.setattr(backbones, "Backbone", MeanColour)
+    monkeypatch.setattr(MeanColour, "calls", 0)
+    (folder := tmp_path / "my videos").mkdir()
+    for name, seconds in {"-a.mp4": 1, "007.mkv": 2, "c:d.mov": 20}.items():
+        film(folder / name, range(0, 1000 * seconds, 100))
+    (folder / "._007.mkv").write_text("macOS")
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("milliseconds", "options", "expected"),
+    [
+        (range(0, 1500, 100), {}, [0, 3, 6, 10, 13]),
+        (range(5000, 6500, 100), {}, [0, 3, 6, 10, 13]),
+        (range(0, 1500, 100), {"audio_first": True, "size": (16, 32)}, [0, 3, 6, 10, 13]),
+        (range(0, 1500, 100), {"codec": "ffv1", "pixels": "gray"}, [0, 3, 6, 10, 13]),
+        ([0, 50, 100, 1200, 1300, 1400], {}, [0, 2, 2, 2, 4]),
+        ([0], {}, [0]),
+    ],
+)
+def test_each_sample_is_the_frame_on_screen_at_its_time(tmp_path, milliseconds, options, expected):
+    assert shown(film(tmp_path / "v.mkv", milliseconds, **options)) == expected
+
+
+def test_a_phones_rotation_is_undone(tmp_path):
+    (picture,) = sample_frames(film(tmp_path / "v.mp4", [0], rotation=-90), 3)
+    # Turned clockwise, the dark left half is on top.
+    assert (
+        picture.size == (16, 32) and picture.getpixel((8, 4))[0] < 50 < picture.getpixel((8, 28))[0]
+    )
+
+
+def test_extract_names_a_broken_video_goes_on_and_resumes(cli, videos, tmp_path):
+    (videos / "broken.avi").write_text("not a video")
+    command = ["extract", videos, "--out", tmp_path / "f.h5"]
+    status, _, err = cli(*command)
+    assert (
+        status == 1
+        and "broken.avi cannot be read" in err
+        and "first 16.7 s are used of 'c:d'" in err
+    )
+    shutil.copy(videos / "-a.mp4", videos / "broken.avi")
+    MeanColour.calls = 0
+    assert cli(*command)[0] == 0 and MeanColour.calls == 1
+    assert "fps is 2.0" in cli(*command, "--fps", 2)[2]
+    features = Features.open(tmp_path / "f.h5")
+    assert {c: len(features.frames(c)) for c in features.clips} == {
+        "-a": 3,
+        "007": 6,
+        "broken": 3,
+        "c:d": 50,
+    }
+    assert features.provenance == (3, "inception_v4.tf_in1k", 3)
+
+
+def test_an_interrupted_extraction_keeps_what_it_had_done(videos, tmp_path, monkeypatch):
+    def interrupted(path, fps):
+        if path.name == "c:d.mov":
+            raise KeyboardInterrupt
+        return sample_frames(path, fps)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(extraction, "sample_frames", interrupted)
+        minimtvc.extract(videos, tmp_path / "f.h5")
+    assert minimtvc.extract(videos, tmp_path / "f.h5").clips == MeanColour.calls == 3
+    assert not (tmp_path / "f.h5.parts").exists()
+
+
+def test_from_videos_and_a_table_to_a_caption_and_its_picture(
+    cli, videos, train_tiny, run, tmp_path
+):
+    (videos / "captions.csv").write_text(
+        "file,caption\n" + "-a.mp4,a fade\n007,a fade\nc:d,a fade\n" * 2
+    )
+    printed = cli("prepare", "custom", videos, "--out", tmp_path / "data")[1]
+    assert cli(*shlex.split(printed.partition("Next: minimtvc")[2]))[0] == 0
+    alone = {"mixing.prediction": 0, "mixing.entailment": 0}
+    mine = train_tiny(tmp_path / "run", alone, captioning=tmp_path / "data", steps=30).folder
+
+    status, out, _ = cli("caption", mine, "--video", videos, "--attention", tmp_path / "look.png")
+    assert status == 0 and out == cli("caption", mine, "--features", tmp_path / "data")[1]
+    assert len(list(tmp_path.glob("look-*.png"))) == 3
+    assert "does not record the backbone" in cli("caption", run.folder, "--video", videos)[2]
+    for other in (["--backbone", "resnet18"], ["--fps", "2"]):
+        cli("extract", videos, "--out", tmp_path / f"{other[1]}.h5", *other)
+        assert "the same way" in cli("caption", mine, "--features", tmp_path / f"{other[1]}.h5")[2]
+
+
+def test_real_clips_give_the_published_frame_counts(real_data):
+    features = Dataset.open(real_data / "msvd-subset").features
+    clips = list((real_data / "clips").glob("*.avi"))
+    assert clips and [len(shown(clip)) for clip in clips] == [
+        len(features.frames(c.stem)) for c in clips
+    ]
+
+
+@pytest.mark.slow
+def test_inception_on_real_clips_gives_the_published_features(real_data, tmp_path):
+    pytest.importorskip("timm")
+    minimtvc.extract(real_data / "clips", tmp_path / "f.h5")
+    ours, theirs = Features.open(tmp_path / "f.h5"), Features.open(real_data / "msvd-subset")
+    assert ours.provenance == theirs.provenance
+    for clip in ours.clips:
+        a, b = ours.frames(clip), theirs.frames(clip)
+        cosine = np.mean((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1))
+        print(clip, cosine)
+        assert cosine >= 0.99
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("name", "width"), [("googlenet", 1024), ("resnet18", 512)])
+def test_a_backbone_loads_from_a_local_file(tmp_path, name, width):
+    pytest.importorskip("timm")
+    import torch
+    from torchvision import models
+
+    options = {"init_weights": False} if name == "googlenet" else {}
+    torch.save(getattr(models, name)(**options).state_dict(), tmp_path / "w.pth")
+    video = film(tmp_path / "v.mp4", [0])
+    minimtvc.extract(video, tmp_path / "f.h5", backbone=name, weights=tmp_path / "w.pth")
+    assert Features.open(tmp_path / "f.h5").provenance == (width, name, 3)
