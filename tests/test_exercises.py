@@ -182,3 +182,8 @@ def test_the_demo_learns_with_a_students_cell_and_attention(cli, tmp_path, monke
         Path(file).write_text(inspect.getsource(practice_answers))
     status, out, _ = cli("demo", "--cell", "lstm-step", "--attention", "attention")
     assert status == 0 and int(out.split(" captions are true")[0].split()[-1]) >= 60
+
+
+def test_a_forward_alone_earns_its_part_whatever_its_arguments_are_called():
+    result = exercises.check("linear", {"linear_forward": lambda a, M, c: (a @ M.T + c, None)})
+    assert result.score == 1 / 4 and "must define linear_backward" in result.feedback

@@ -6,6 +6,7 @@ import pytest
 from planted_bugs import answers_with
 
 from minimtvc import InputError
+from minimtvc.course.exercises.catalogue import EXERCISES
 from minimtvc.data import Pairs, Sequences
 from minimtvc.gradcheck import CAUSES, check, check_layer
 from minimtvc.layers import Dropout, Init, Linear
@@ -155,3 +156,23 @@ def test_misuse_gets_a_message(forward, backward, options, message):
 def test_every_cause_is_documented():
     page = (Path(__file__).parents[1] / "docs" / "gradcheck.md").read_text()
     assert [cause for cause in CAUSES if f"`{cause}`" not in page] == []
+
+
+def test_no_returned_gradient_is_passed_over_in_silence():
+    def scaled(x, a, rate):
+        return a * x, (x, a)
+
+    def backward(d_y, cache):
+        return {"x": cache[1] * d_y, "a": -(cache[0] * d_y).sum()}
+
+    assert check(scaled, backward, {"x": X, "a": 2.0, "rate": 0.5}).causes == {"a": "wrong_sign"}
+    integers = {"x": np.arange(3), "a": np.array(2.0), "rate": 0.5}
+    assert check(scaled, backward, integers).findings["x"].verdict == "inconclusive"
+    assert list(check(scaled, backward, integers, wrt=["a"]).findings) == ["a"]
+
+
+def test_an_overwritten_weight_is_named_even_from_a_first_state_of_zeros():
+    answers, exercise = answers_with("d_W_h += d_a", "d_W_h = d_a"), EXERCISES["rnn-through-time"]
+    inputs = exercise.draw(np.random.default_rng(0))
+    inputs["h_0"] *= 0
+    assert check(*exercise.passes(answers), inputs, time_axis=0).causes == {"W_h": "overwritten"}

@@ -1,9 +1,11 @@
 import csv
+import inspect
 import json
 import time
 from pathlib import Path
 
 import nbformat
+import practice_answers
 import pytest
 from planted_bugs import SOURCE
 
@@ -38,11 +40,14 @@ def rows_of(path):
 
 def test_a_class_with_every_kind_of_mishap(cli, tmp_path):
     messy = notebook(
-        "%matplotlib inline\n!pip list",
+        "%matplotlib inline\n!pip list\nimport math, not_installed\nmath.e?\nt = %timeit -o 1",
+        "from not_handed_in import *",
+        "def linear_backward(:",
         exercises.starter("linear"),
         "while True: pass",
         "this is ( not python",
-        SOURCE,
+        SOURCE.replace("np.e **", "math.e **"),
+        "math = 'my favourite subject'",
         "result = 1 / 0",
     )
     files = {
@@ -50,6 +55,7 @@ def test_a_class_with_every_kind_of_mishap(cli, tmp_path):
         "=1+1.py": SOURCE.replace("d_y.sum(0)}", "d_y.mean(0)}"),
         "007/upload/lesson.ipynb": messy,
         "007/.ipynb_checkpoints/linear.py": "",
+        "007/linear.py": exercises.starter("linear"),
         "loops/linear.py": "while True: pass",
         "exits/linear.py": "import sys; sys.exit(0)",
         "crashes/linear.py": "import os; os.abort()",
@@ -59,7 +65,8 @@ def test_a_class_with_every_kind_of_mishap(cli, tmp_path):
         "absent/notes.txt": "",
         "roster.xlsx": "",
     }
-    files |= {f"{name}/perplexity.py": SOURCE for name in ("loops", "exits", "crashes", "asks")}
+    honest = f"import numpy as np\n{inspect.getsource(practice_answers.perplexity)}"
+    files |= {f"{name}/perplexity.py": honest for name in ("loops", "exits", "crashes", "asks")}
     options = ["--exercise", "linear=8", "--exercise", "perplexity=2", "--time-limit", 6]
     command = ["exercise", "grade", hand_in(tmp_path / "class", files), "--out", tmp_path / "out"]
     status, _, err = cli(*command, *options)
@@ -71,7 +78,7 @@ def test_a_class_with_every_kind_of_mishap(cli, tmp_path):
         **dict.fromkeys(["loops", "exits", "crashes", "asks", "copies"], "2"),
     }
     flagged = {name: row["flags"] for name, row in rows.items() if row["flags"]}
-    assert set(flagged) == {"loops", "crashes", "copies", "damaged"}
+    assert set(flagged) == {"loops", "crashes", "exits", "asks", "copies", "damaged"}
     assert flagged["copies"] == "perplexity calls the library's perplexity"
     results = json.loads((tmp_path / "out" / "=1+1" / "results.json").read_text())
     assert results["score"] == 8 and "constant_factor" in results["tests"][0]["output"]

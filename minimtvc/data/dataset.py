@@ -44,7 +44,9 @@ class Dataset:
         if split not in SPLITS:
             raise InputError(f"Unknown split {split!r}. Choose {', '.join(SPLITS)}.")
         if split not in self.tables:
-            raise InputError(f"{self.name} has no {split}.tsv.")
+            raise InputError(
+                f"{self.name} has no {split}.tsv. Its splits are: {list(self.tables)}."
+            )
         if not self.tables[split]:
             raise InputError(f"{self.name}: {split}.tsv is empty. It needs at least one row.")
         return self.tables[split]

@@ -36,7 +36,10 @@ class Timeline:
             )
 
     def is_sequence(self, shape: tuple[int, ...]) -> bool:
-        return len(shape) == self.ndim and shape[self.axis] == self.steps
+        fits = len(shape) == self.ndim and shape[self.axis] == self.steps
+        return fits and (
+            self.lengths is None or np.delete(shape, self.axis)[0] == len(self.lengths)
+        )
 
     def time_first(self, array: Array) -> Array:
         """A view of a sequence as (T, B, ...)."""

@@ -1,5 +1,6 @@
 """The two entry points, and the order of business: contract, measurement, verdict, cause."""
 
+import copy
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
@@ -14,6 +15,7 @@ from minimtvc.gradcheck.layer_subject import LayerSubject
 from minimtvc.gradcheck.numerical import Measurement, Probes
 from minimtvc.gradcheck.report import Diagnosis, Finding, Report
 from minimtvc.gradcheck.subject import Subject
+from minimtvc.gradcheck.trees import is_float
 from minimtvc.seeds import derive_seed
 
 Method: TypeAlias = Literal["central", "complex", "directions"]
@@ -84,6 +86,7 @@ def _examine(
     generator = np.random.default_rng(derive_seed("upstream", seed))
     size = subject.base.size
     upstream = generator.uniform(0.5, 1.5, size) * generator.choice([-1, 1], size)
+    subject.adopt_numbers(upstream)
     gradients, faults = contract.first_backward(subject, upstream)
     findings = {name: _wrong(fault) for name, fault in faults.items()}
 
@@ -105,7 +108,11 @@ def _examine(
 
     case = Case(subject, upstream, gradients, measurements, timeline, generator)
     findings |= {name: _judge(case, name) for name in measurements}
-    return Report({name: findings[name] for name in subject.wrt})
+    note = (
+        "Not checked. Give it as an input of its own that is a float array, or name others in wrt."
+    )
+    skipped = dict.fromkeys(subject.unchecked(gradients), Finding("inconclusive", note=note))
+    return Report({name: findings[name] for name in subject.wrt} | skipped)
 
 
 def _probes(subject: Subject, name: str, method: Method, generator: np.random.Generator) -> Probes:
@@ -172,10 +179,28 @@ def _has_no_effect(case: Case, name: str) -> bool:
     return change < 1e-13
 
 
+def _cause(case: Case, name: str) -> Diagnosis:
+    found = next(filter(None, (experiment(case, name) for experiment in EXPERIMENTS)), None)
+    subject = case.subject
+    zeros = [other for other, x in subject.inputs.items() if is_float(x) and not np.any(x)]
+    if found and found.cause == "all_zero" and zeros and case.timeline:
+        # A first state of zeros makes the one surviving share zero, and so hides the cause.
+        livelier = copy.copy(subject)
+        drawn = {z: case.generator.uniform(0.1, 0.8, np.shape(subject.inputs[z])) for z in zeros}
+        livelier.inputs = subject.inputs | drawn
+        livelier.base, timeline = livelier.output(), case.timeline
+        again = _examine(livelier, timeline.axis, timeline.lengths, 0, "central")
+        if again.causes.get(name) == "overwritten":
+            evidence = f"Only one step's share is left, and it is zero because {zeros[0]} is."
+            return Diagnosis("overwritten", evidence)
+    has_sequence = any(np.ndim(subject.inputs[other]) > 2 for other in subject.wrt)
+    advice = "If there is a time axis, pass time_axis." * (has_sequence and not case.timeline)
+    return found or Diagnosis("unknown", advice)
+
+
 def _diagnose(case: Case, name: str, method: str) -> Finding:
     measured = case.measurements[name]
-    found = (experiment(case, name) for experiment in EXPERIMENTS)
-    cause, evidence = next(filter(None, found), Diagnosis("unknown"))
+    cause, evidence = _cause(case, name)
     errors = np.where(measured.wrong, np.abs(measured.analytic - measured.numeric), 0)
     note = f"{evidence} {_worst(measured, int(errors.argmax()))}".strip()
     if measured.probes.directions:

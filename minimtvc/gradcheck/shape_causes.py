@@ -158,4 +158,6 @@ def _is_right_without_repeats(case: Case, name: str, source: str) -> bool:
 def all_zero(case: Case, name: str) -> Diagnosis | None:
     if case.gradients[name].any():
         return None
-    return Diagnosis("all_zero", "Yet the output does depend on this tensor.")
+    return Diagnosis(
+        "all_zero", "Is it never computed? Or overwritten (= for +=) by a step whose share is zero?"
+    )

@@ -29,6 +29,7 @@ class Subject:
             raise InputError('inputs must be a dict of named arrays, such as {"x": x, "W": W}.')
         self._forward, self._backward = forward, backward
         self.inputs = {name: _promoted(value) for name, value in inputs.items()}
+        self.checks_all = wrt is None
         self.wrt = self._checked_names(wrt)
         self.template = self.forward().output
         self.shapes = [np.shape(leaf) for leaf in _float_leaves(self.template)]
@@ -76,6 +77,19 @@ class Subject:
     ) -> dict[str, Any]:
         """What a fresh forward and backward pass make of this upstream gradient."""
         return self.backward(self.d_output(upstream), self.forward(changes).cache)
+
+    def adopt_numbers(self, upstream: Array) -> None:
+        """A plain number, such as a rate, is checked only if `backward` gives it a gradient."""
+        numbers = [name for name, value in self.inputs.items() if isinstance(value, float)]
+        if self.checks_all and numbers:
+            returned = self.gradients(upstream)
+            self.wrt = self._checked_names([*self.wrt, *(n for n in numbers if n in returned)])
+
+    def unchecked(self, gradients: Mapping[str, Array]) -> list[str]:
+        """Gradients that were returned for inputs that cannot be nudged: integers, or a dict."""
+        has_dict = any(isinstance(value, dict) for value in self.inputs.values())
+        others = [name for name in gradients if name not in self.wrt and gradients[name].any()]
+        return [name for name in others if self.checks_all and (name in self.inputs or has_dict)]
 
     def overwritten(self, upstream: Array, gradients: Mapping[str, Array]) -> list[str]:
         """The parameters whose earlier `.grad` does not survive. Plain functions have none."""

@@ -48,7 +48,8 @@ def lost_carry(case: Case, name: str) -> Diagnosis | None:
     return Diagnosis(
         "lost_carry",
         f"Gradient that enters at one step reaches {witness} rightly at that step, but not "
-        "through other steps. What a step hands back, for h or c, is dropped or incomplete.",
+        "through other steps. What a step hands back, for h or c, is dropped or incomplete, "
+        "or the loop runs the wrong way.",
     )
 
 
@@ -121,7 +122,10 @@ def _is_wrong_only_across_steps(case: Case, name: str) -> bool:
         assert case.timeline is not None
         wrong, lengths = _time_first(case, name, measured.wrong), case.timeline.lengths
         last = wrong[-1] if lengths is None else wrong[lengths - 1, np.arange(len(lengths))]
-        return bool(not last.any() and all(step.any() for step in wrong[:-1]))
+        stops_dead = (
+            not wrong[-1].any() and not _time_first(case, name, measured.analytic)[:-1].any()
+        )
+        return bool(wrong[0].any() and (stops_dead or not last.any()))
     wrong_at = [
         _time_first(case, name, case.differs(name, found[name], confined))
         for confined, found in case.by_step

@@ -67,6 +67,8 @@ def flat_settings(config: Config) -> dict[str, Any]:
 
 def _read_settings(source: FilePath) -> dict[str, Any]:
     path = PRESET_FOLDER / f"{source}.toml" if source in PRESETS else Path(source)
+    if (path / "config.toml").is_file():
+        raise InputError(f"{source} is a run. For its settings, give {path / 'config.toml'}.")
     if not path.is_file():
         raise InputError(
             f"{source} is neither a preset nor a file. The presets are {', '.join(PRESETS)}."

@@ -48,7 +48,8 @@ def find(name: Exercise | FilePath) -> Exercise:
     if spelled in EXERCISES:
         return EXERCISES[spelled]
     if path.suffix != ".py" or not path.is_file():
-        guesses = difflib.get_close_matches(spelled.removesuffix(".py"), EXERCISES, n=1)
+        guesses = [known for known in EXERCISES if known.startswith(spelled)]
+        guesses = guesses or difflib.get_close_matches(spelled.removesuffix(".py"), EXERCISES, n=1)
         hint = f"Did you mean {guesses[0]}?" if guesses else "See: minimtvc exercise list"
         raise InputError(f"There is no exercise or exercise file {str(name)!r}. {hint}")
     try:

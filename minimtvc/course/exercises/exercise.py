@@ -1,10 +1,11 @@
 """What every exercise has: a starter file, parts that earn credit, and hints."""
 
+import inspect
 import sys
 import traceback
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, FrameType
@@ -51,7 +52,7 @@ class Exercise(ABC):
     @property
     @abstractmethod
     def answer_names(self) -> tuple[str, ...]:
-        """What the student's file defines. The last is the one that it must define."""
+        """What the student's file defines. Fewer functions than these are taken as the last."""
 
     @abstractmethod
     def code(self, student: str) -> str:
@@ -94,6 +95,16 @@ class Exercise(ABC):
         if any(c.co_name == f"{self.identifier}_forward" and n > 3 for c, n in calls.items()):
             flags.append("runs the forward pass over and over, as a numerical gradient would")
         return flags
+
+
+def called_like(ours: Callable[..., Any], theirs: Callable[..., Any]) -> Callable[..., Any]:
+    """`theirs`, taking the argument names of `ours`, even if the student has renamed them."""
+    names = list(inspect.signature(ours).parameters)
+    try:
+        inspect.signature(theirs).bind(**dict.fromkeys(names))
+    except TypeError:
+        return lambda **arguments: theirs(*(arguments[name] for name in names if name in arguments))
+    return theirs
 
 
 def describe_failure(error: BaseException) -> str:

@@ -10,7 +10,13 @@ import numpy as np
 
 from minimtvc.course.exercises import starters
 from minimtvc.course.exercises.comparing import difference
-from minimtvc.course.exercises.exercise import Answer, Attempt, Exercise, describe_failure
+from minimtvc.course.exercises.exercise import (
+    Answer,
+    Attempt,
+    Exercise,
+    called_like,
+    describe_failure,
+)
 from minimtvc.errors import InputError
 from minimtvc.gradcheck import check
 from minimtvc.gradcheck.trees import is_float
@@ -37,7 +43,12 @@ class GradientExercise(Exercise):
         forward, backward = self.answer_names
         if self.kind == "practice" and forward not in answer:
             raise InputError(f"The answer must define {forward}.")
-        return answer.get(forward, self.forward), answer[backward]
+
+        def unwritten(d_output: Any, cache: Any) -> None:
+            raise InputError(f"The answer must define {backward}.")
+
+        theirs = called_like(self.forward, answer.get(forward, self.forward))
+        return theirs, answer.get(backward, unwritten)
 
     def code(self, student: str) -> str:
         forward, backward = self.answer_names

@@ -22,6 +22,7 @@ class Result:
     report: Report | None = None
     flags: list[str] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
+    loaded: bool = True
 
     @property
     def score(self) -> float:
@@ -63,8 +64,11 @@ def judge(exercise: Exercise, load: Callable[[], Answer], generator: np.random.G
     """Whatever the student's code does, on loading or later, ends up in the result."""
     try:
         answer = load()
-        if exercise.answer_names[-1] not in answer:
-            raise InputError(f"The answer must define {exercise.answer_names[-1]}.")
+    except (Exception, SystemExit) as error:
+        return Result(exercise.name, {"runs": False}, describe_failure(error), loaded=False)
+    try:
+        if not any(name in answer for name in exercise.answer_names):
+            raise InputError(f"The answer must define {' and '.join(exercise.answer_names)}.")
         attempts = [_conclusive(exercise, answer, generator) for _ in range(exercise.trials)]
     except (Exception, SystemExit) as error:
         return Result(exercise.name, {"runs": False}, describe_failure(error))

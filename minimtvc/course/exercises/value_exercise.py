@@ -9,7 +9,7 @@ import numpy as np
 
 from minimtvc.course.exercises import starters
 from minimtvc.course.exercises.comparing import difference
-from minimtvc.course.exercises.exercise import Answer, Attempt, Exercise
+from minimtvc.course.exercises.exercise import Answer, Attempt, Exercise, called_like
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -27,7 +27,7 @@ class ValueExercise(Exercise):
 
     def attempt(self, answer: Answer, generator: np.random.Generator) -> Attempt:
         arguments = self.draw(generator)
-        found = answer[self.identifier](**copy.deepcopy(arguments))
+        found = called_like(self.key, answer[self.identifier])(**copy.deepcopy(arguments))
         problem = difference(found, self.key(**copy.deepcopy(arguments)))
         with np.printoptions(precision=3, threshold=20):
             shown = [f"{name} = {v!r}" for name, v in arguments.items() if not callable(v)]
@@ -35,4 +35,4 @@ class ValueExercise(Exercise):
         return Attempt({"result": problem is None}, feedback if problem else "")
 
     def rehearse(self, answer: Answer, generator: np.random.Generator) -> None:
-        answer[self.identifier](**self.draw(generator))
+        called_like(self.key, answer[self.identifier])(**self.draw(generator))

@@ -38,4 +38,4 @@ def mark_in_own_process(exercise: str, answer: Path, seed: int, seconds: float) 
         if not result.exists():
             return Mark(0, f"The process ended with status {ended.returncode}.", ("crashed",))
         share, feedback, flags = json.loads(result.read_text())
-    return Mark(share, feedback, tuple(flags))
+    return Mark(share, f"From {answer.name}: {feedback}", tuple(flags))

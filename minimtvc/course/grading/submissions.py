@@ -1,11 +1,12 @@
 """Who handed in what."""
 
 import logging
+import re
 from contextlib import suppress
 from pathlib import Path
 
-from minimtvc.course.exercises.answers import code_cells, defines
 from minimtvc.course.exercises.exercise import Exercise
+from minimtvc.course.exercises.notebook_answers import code_cells, defines
 from minimtvc.errors import InputError, a_few
 
 SUFFIXES = (".py", ".ipynb")
@@ -26,17 +27,20 @@ class Submission:
                 self.unread.pop()
 
     def files_for(self, exercise: Exercise) -> list[Path]:
-        """The file named after the exercise or, failing that, those that define its answer."""
-        for suffix in SUFFIXES:
-            wanted = exercise.identifier + suffix
-            files = [*self.texts, *self.unread]
-            if named := [file for file in files if file.name.lower().replace("-", "_") == wanted]:
-                return named
-        name = exercise.answer_names[-1]
-        files = [file for file, text in self.texts.items() if defines(text, name)]
-        # A file that only imports the name is the answer only if there is no other.
-        own = [f for f in files if any(f"{w} {name}" in self.texts[f] for w in ("def", "class"))]
-        return own or files
+        """The files that are named after the exercise, or that define a part of its answer."""
+        names = exercise.answer_names
+        files = [
+            file
+            for file in (*self.texts, *self.unread)
+            if (
+                file.stem.lower().replace("-", "_") == exercise.identifier and file.suffix != ".zip"
+            )
+            or any(
+                re.search(rf"^(def|class) +{n}\b", self.texts.get(file, ""), re.M) for n in names
+            )
+        ]
+        # A file that only imports or assigns the name is the answer only if there is no other.
+        return files or [file for file, text in self.texts.items() if defines(text, names[-1])]
 
 
 def read_class(folder: Path) -> dict[str, Submission]:

@@ -20,5 +20,6 @@ if __name__ == "__main__":
     result = judge(
         exercise, lambda: load_answer(Path(answer_file), exercise.answer_names), generator
     )
-    Path(result_file).write_text(json.dumps([result.score, repr(result), result.flags]))
+    flags = result.flags if result.loaded else ["does not load"]
+    Path(result_file).write_text(json.dumps([result.score, repr(result), flags]))
     os._exit(0)  # without waiting for any thread that the answer has left running
