@@ -120,6 +120,17 @@ def test_features_from_hdf5_keep_their_provenance_and_bad_ones_are_refused(write
         prepare("custom", source, out.with_name("other"))
 
 
+def test_a_third_column_is_not_taken_for_part_of_a_caption(write, out):
+    with pytest.raises(InputError, match="line 2: expected"):
+        prepare("msvd", write({"sents.txt": "vid1\ta dog\nvid2\ta cat\tchecked\n"}), out)
+
+
+def test_a_file_name_from_macos_matches_the_name_as_typed(write, out):
+    videos = dict.fromkeys(["cafe\u0301.mov", "007.mov", "-b.mov"], "")
+    prepare("custom", write({"t.csv": TABLE.replace("1e5", "caf\u00e9"), **videos}), out)
+    assert "caf\u00e9" in everything(out)
+
+
 def test_a_limit_keeps_the_proportions(write, out):
     prepared = prepare("msvd", write({"all.txt": DESCRIPTIONS}), out, limit=197)
     assert prepared.counts == {"train": 120, "val": 10, "test": 67}
@@ -179,6 +190,7 @@ def test_a_caption_table_reads_the_same_however_it_was_saved(write, out, name, s
         (TABLE + 'c,"a dog\nclip2,a cat"\n', "line 6: .* swallows the next row"),
         (TABLE.partition("\n")[2], "needs a header row"),
         (TABLE.encode("utf-16"), "not UTF-8"),
+        (TABLE.encode("utf-16-le"), "zero bytes"),
         ("video,caption,split\na,x,train\na,y,test\n", "line 3: give 'a' one split"),
     ],
 )

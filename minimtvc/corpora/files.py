@@ -46,7 +46,10 @@ class SourceFile:
         """Read as it goes, since SNLI's training file is half a gigabyte."""
         with self.open() as stream:
             try:
-                yield from io.TextIOWrapper(stream, encoding="utf-8-sig")
+                for line in io.TextIOWrapper(stream, encoding="utf-8-sig"):
+                    if "\0" in line:
+                        raise InputError(f"{self.label} has zero bytes. Save it as UTF-8 text.")
+                    yield line
             except UnicodeDecodeError:
                 raise InputError(f"{self.label} is not UTF-8 text. Save it as UTF-8.") from None
 

@@ -107,14 +107,15 @@ def _text_rows(file: SourceFile) -> Iterator[tuple[str, str]]:
     for number, line in enumerate(file.lines(), start=1):
         if line.strip() and not line.startswith("#"):
             name, *text = line.split(maxsplit=1)
-            if CLIP.fullmatch(key := clip_id(name)) or NUMBER.fullmatch(key):
-                rows.append((key, "".join(text).strip()))
+            key, caption = clip_id(name), "".join(text).strip()
+            if (CLIP.fullmatch(key) or NUMBER.fullmatch(key)) and "\t" not in caption:
+                rows.append((key, caption))
             else:
                 strays.append(number)
     has_text = any(text for _, text in rows)  # not so in a README, or in a list of ids
     if strays and (has_text or file.path == file.source):
         raise InputError(
             f"{file.label}, line {strays[0]}: expected a clip's name, such as mv89psg6zh4_33_46 "
-            "or vid1, and then its caption. Start any other line with #."
+            "or vid1, and then only its caption. Start any other line with #."
         )
     return iter(rows if has_text else [])

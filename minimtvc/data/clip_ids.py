@@ -1,6 +1,7 @@
 """A clip's id is its video's file name, without the folder and the extension."""
 
 import re
+import unicodedata
 from pathlib import PurePosixPath
 
 VIDEO_SUFFIXES = {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv"}
@@ -13,6 +14,7 @@ def is_video(name: str) -> bool:
 
 def clip_id(name: str) -> str:
     """`videos/a.avi`, `a.avi.npy` and `a` are all clip `a`."""
+    name = unicodedata.normalize("NFC", name)  # macOS stores an accent apart from its letter
     base = re.split(r"[/\\]", name.strip())[-1].removesuffix(".npy")
     return PurePosixPath(base).stem if is_video(base) else base
 
