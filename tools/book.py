@@ -24,6 +24,8 @@ nav a { color: #0969da }
 .jp-RenderedMarkdown :is(p, li, details) { max-width: 50em }
 .jp-RenderedMarkdown table { margin-left: 0 !important; font-size: 14px !important }
 .jp-RenderedMarkdown :is(td, th) { text-align: left !important }
+.jp-RenderedMarkdown td code { overflow-wrap: anywhere }
+.jp-RenderedMarkdown pre { margin: 1em 2em !important }
 math { font-size: 1.1em }
 summary { cursor: pointer; color: #0969da }
 </style>"""
