@@ -11,7 +11,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
-from minimtvc.data.clip_ids import is_hidden
+from minimtvc.data.clip_ids import is_hidden, visible_files
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
 
@@ -69,11 +69,7 @@ def _inside(source: Path, archives: ExitStack) -> Iterator[SourceFile]:
         raise InputError(f"{source} does not exist.")
     if source.suffix.lower() == ".rar":
         raise InputError(f"{source} is a RAR archive. Unpack it, and give the folder.")
-    paths = [source]
-    if source.is_dir():
-        inner = (path for path in sorted(source.rglob("*")) if path.is_file())
-        paths = [path for path in inner if not is_hidden(path.relative_to(source).as_posix())]
-    for path in paths:
+    for path in visible_files(source) if source.is_dir() else [source]:
         if not path.name.lower().endswith((".zip", *TARS)):
             yield SourceFile(str(path), partial(path.open, "rb"), source, path)
             continue

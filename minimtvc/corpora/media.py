@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from minimtvc.corpora.files import SourceFile
-from minimtvc.data.clip_ids import clip_id, is_video
+from minimtvc.data.clip_ids import clip_id, is_video, look_up
 from minimtvc.data.features import Features
 from minimtvc.errors import InputError
 
@@ -39,10 +39,7 @@ class Media:
     def match(self, clips: Iterable[str], aliases: Mapping[str, str]) -> dict[str, str]:
         """For each clip that has features or, if none were given, a video: its id among those."""
         present = {aliases.get(key, key): key for key in self.readers or self.videos}
-        # UCF-101 spells one class in two ways.
-        folded = {clip.casefold(): key for clip, key in present.items()}
-        found = {clip: present.get(clip, folded.get(clip.casefold())) for clip in clips}
-        return {clip: key for clip, key in found.items() if key is not None}
+        return look_up(clips, present)
 
     def features(
         self, matched: Mapping[str, str], backbone: str | None, fps: float | None

@@ -5,7 +5,7 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from minimtvc.backend import Array
-from minimtvc.data import Descriptions, Vocabulary
+from minimtvc.data import Dataset, Descriptions, Vocabulary
 from minimtvc.data.shapes import World, film_strip
 from minimtvc.models.describer import Describer
 
@@ -14,8 +14,9 @@ def attention_weights(
     graph: Describer, vocabulary: Vocabulary, world: World, clip: str, caption: str
 ) -> Array:
     """(words, frames), without the row of the end token."""
-    examples = Descriptions(world.captioning, "test", vocabulary)
-    return graph.attention_weights(examples.pairs([(clip, caption)]))[: len(caption.split()), 0]
+    said = Dataset("one caption", {"test": {clip: [caption]}}, world.captioning.features)
+    pair = Descriptions(said, "test", vocabulary).batch([0])
+    return graph.attention_weights(pair)[: len(caption.split()), 0]
 
 
 def attention_picture(

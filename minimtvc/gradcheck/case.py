@@ -1,6 +1,5 @@
 """A failed check, set up for experiments: other upstream gradients, and other inputs."""
 
-import copy
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -73,11 +72,9 @@ class Case:
 
     def is_wrong_at(self, name: str, changes: Mapping[str, Any]) -> bool | None:
         """Check the gradient again at other inputs. None if that shows nothing."""
-        moved = copy.copy(self.subject)
-        moved.inputs = {**moved.inputs, **changes}
-        value = moved.inputs[name]
         with np.errstate(all="ignore"):
-            moved.base = moved.output()
+            moved = self.subject.at(changes)
+            value = moved.inputs[name]
             gradient = moved.gradients(self.upstream)[name]
             probes = Probes(value, [self.generator.normal(size=value.shape) for _ in range(2)])
             again = measure(moved, name, probes, self.upstream, gradient)

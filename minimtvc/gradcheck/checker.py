@@ -1,6 +1,5 @@
 """The two entry points, and the order of business: contract, measurement, verdict, cause."""
 
-import copy
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any, Literal, TypeAlias
 
@@ -185,11 +184,8 @@ def _cause(case: Case, name: str) -> Diagnosis:
     zeros = [other for other, x in subject.inputs.items() if is_float(x) and not np.any(x)]
     if found and found.cause == "all_zero" and zeros and case.timeline:
         # A first state of zeros makes the one surviving share zero, and so hides the cause.
-        livelier = copy.copy(subject)
         drawn = {z: case.generator.uniform(0.1, 0.8, np.shape(subject.inputs[z])) for z in zeros}
-        livelier.inputs = subject.inputs | drawn
-        livelier.base, timeline = livelier.output(), case.timeline
-        again = _examine(livelier, timeline.axis, timeline.lengths, 0, "central")
+        again = _examine(subject.at(drawn), case.timeline.axis, case.timeline.lengths, 0, "central")
         if again.causes.get(name) == "overwritten":
             evidence = f"Only one step's share is left, and it is zero because {zeros[0]} is."
             return Diagnosis("overwritten", evidence)

@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -49,6 +49,13 @@ class Subject:
         """Every float of the output, in one vector."""
         parts = _float_leaves(self.forward(changes).output)
         return np.concatenate([np.ravel(part) for part in parts])
+
+    def at(self, changes: Mapping[str, Any]) -> Self:
+        """The same code, at other inputs."""
+        moved = copy.copy(self)
+        moved.inputs = {**self.inputs, **changes}
+        moved.base = moved.output()
+        return moved
 
     def split(self, upstream: Array) -> list[Array]:
         """Views of a long vector, one in the shape of each part of the output."""

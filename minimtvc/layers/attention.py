@@ -86,9 +86,11 @@ class AdditiveAttention(Layer):
     def step_backward(self, d_context: Array, cache: Any) -> AttentionGradients:
         """d_context: (B, M). The three equations again, last first."""
         query, values, hidden, weights = cache
-        d_weights = (values @ d_context[:, :, None])[:, :, 0]  # Eq. 3
+        d_weights = (values @ d_context[:, :, None])[:, :, 0]  # Eq. 3: d_alpha_i = h_i . d_context
         d_scores = softmax_backward(d_weights, weights)  # Eq. 4; 0 on padding, where alpha is 0
-        d_w = d_scores.reshape(-1) @ hidden.reshape(d_scores.size, -1)  # Eq. 5
+        # Eq. 5: e_i = w . hidden_i, so d_w = sum_i d_e_i hidden_i, and d_hidden_i = d_e_i w,
+        # which goes back through the tanh to key i.
+        d_w = d_scores.reshape(-1) @ hidden.reshape(d_scores.size, -1)
         d_keys = (1 - hidden**2) * self.w.value * d_scores[:, :, None]
         d_projected = d_keys.sum(axis=1)  # the one W_d h_{t-1} was added to all S keys
         return AttentionGradients(

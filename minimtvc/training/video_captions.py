@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from itertools import islice
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 from minimtvc.data import Dataset, Descriptions, Features
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
+from minimtvc.models.describer import Describer
 from minimtvc.training.inference import Runs, caption, open_ensemble
 from minimtvc.training.run import Run
 from minimtvc.video import backbones
@@ -38,7 +38,7 @@ def caption_videos(
     name, fps = _backbone_of(members)
     if attention is not None:
         _check_drawable(members, Path(attention))
-    found = find_videos([videos] if isinstance(videos, str | PathLike) else videos)
+    found = find_videos(videos)
     backbone, limit = backbones.Backbone(name, weights, device), members[0].config.data.max_frames
 
     captions = Captions()
@@ -46,10 +46,12 @@ def caption_videos(
     if arrays := dict(features_of(found, backbone, fps, limit, captions.failed)):
         features = Features(arrays, "the videos", backbone=name, fps=fps)
         captions.update(caption(members, features, device=device, **decoding))
-        for clip, text in captions.items() if attention is not None else ():
-            path = Path(str(attention))
-            path = path if len(found) == 1 else path.with_stem(f"{path.stem}-{clip}")
-            _draw(members, features, clip, text, found[clip], device).savefig(path)
+        if attention is not None:
+            graphs = [run.model("captioning", device=device).tasks["captioning"] for run in members]
+            picture = Path(attention)
+            for clip, text in captions.items():
+                path = picture if len(found) == 1 else picture.with_stem(f"{picture.stem}-{clip}")
+                _draw(members[0], graphs, features, clip, text, found[clip]).savefig(path)
     return captions
 
 
@@ -72,15 +74,14 @@ def _check_drawable(members: list[Run], path: Path) -> None:
 
 
 def _draw(
-    members: list[Run], features: Features, clip: str, text: str, video: Path, device: str
+    first: Run, graphs: list[Describer], features: Features, clip: str, text: str, video: Path
 ) -> Any:
     from minimtvc.video.word_frames import word_frames
 
-    words, first, fps = text.split(), members[0], features.fps or 0
+    words, fps = text.split(), features.fps or 0
     said = Dataset("the captions", {"test": {clip: [text]}}, features)
     limits = {"max_frames": first.config.data.max_frames, "max_words": len(words) + 1}
     pair = Descriptions(said, "test", first.vocabulary, **limits).batch([0])
-    graphs = (run.model("captioning", device=device).tasks["captioning"] for run in members)
     weights = np.mean([graph.attention_weights(pair)[:-1, 0] for graph in graphs], axis=0)
     frames = islice(sample_frames(video, fps), weights.shape[1])
     thumbnails = [

@@ -10,7 +10,6 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
 from itertools import islice
-from os import PathLike
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +18,7 @@ from filelock import FileLock, Timeout
 from tqdm.auto import tqdm
 
 from minimtvc.backend import Array
-from minimtvc.data.clip_ids import clip_id
+from minimtvc.data.clip_ids import clip_id, look_up
 from minimtvc.data.features import MAX_FRAMES, Features, Provenance, full_backbone_name
 from minimtvc.data.tables import FilePath, read_first_column
 from minimtvc.errors import InputError, a_few
@@ -82,7 +81,7 @@ def extract(
     out, failed = Path(out), dict[str, str]()
     if out.suffix not in (".h5", ".hdf5"):
         raise InputError(f"--out {out}: name an .h5 file, such as {out / 'features.h5'}.")
-    found = find_videos([videos] if isinstance(videos, str | PathLike) else videos)
+    found = find_videos(videos)
     if only is not None:
         found = _listed(found, Path(only), failed)
 
@@ -110,13 +109,12 @@ def extract(
 
 
 def _listed(found: dict[str, Path], listing: Path, failed: dict[str, str]) -> dict[str, Path]:
-    folded = {clip.casefold(): path for clip, path in found.items()}
-    clips = map(clip_id, read_first_column(listing))
-    paths = {clip: found.get(clip, folded.get(clip.casefold())) for clip in clips}
-    if absent := [clip for clip, path in paths.items() if path is None]:
+    clips = dict.fromkeys(map(clip_id, read_first_column(listing)))
+    paths = look_up(clips, found)
+    if absent := [clip for clip in clips if clip not in paths]:
         logger.warning("%s lists clips with no video here: %s.", listing, a_few(absent))
         failed |= dict.fromkeys(absent, "there is no such video")
-    return {clip: path for clip, path in paths.items() if path is not None}
+    return paths
 
 
 def _done_before(out: Path, parts: Path, made_by: tuple[str, float]) -> set[str]:

@@ -4,10 +4,11 @@ import heapq
 import itertools
 from collections import deque
 from collections.abc import Iterable, Iterator
+from os import PathLike
 from pathlib import Path
 from typing import Any
 
-from minimtvc.data.clip_ids import clip_id, is_hidden, is_video
+from minimtvc.data.clip_ids import clip_id, is_video, visible_files
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
 from minimtvc.video.extra import need
@@ -16,16 +17,13 @@ REORDERING = 8  # how many places a timestamp may be from its frame
 SLACK = 1e-6  # seconds, for timestamps that were rounded
 
 
-def find_videos(places: Iterable[FilePath]) -> dict[str, Path]:
+def find_videos(places: FilePath | Iterable[FilePath]) -> dict[str, Path]:
     """The given files, and the videos anywhere in the given folders, by clip id."""
     videos: dict[str, Path] = {}
-    for place in map(Path, places):
+    for place in map(Path, [places] if isinstance(places, str | PathLike) else places):
         if not place.exists():
             raise InputError(f"{place} does not exist.")
-        inner = (
-            path for path in sorted(place.rglob("*")) if path.is_file() and is_video(path.name)
-        )
-        paths = [path for path in inner if not is_hidden(path.relative_to(place).as_posix())]
+        paths = [path for path in visible_files(place) if is_video(path.name)]
         if place.is_dir() and not paths:
             raise InputError(f"There are no videos in {place}.")
         for path in paths if place.is_dir() else [place]:
