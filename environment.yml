@@ -8,6 +8,7 @@ dependencies:
   - filelock
   - h5py
   - ipywidgets
+  - jinja2
   - jupyterlab
   - matplotlib-base
   - numpy>=2
@@ -15,6 +16,7 @@ dependencies:
   - pooch
   - pycocoevalcap
   - pydantic>=2.7
+  - threadpoolctl
   - tomli-w
   - tqdm
   - typer

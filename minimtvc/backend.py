@@ -37,6 +37,13 @@ def to_host(array: Array) -> Array:
     return array if array_module(array) is np else array.get()
 
 
+def tanh_where(wanted: Array, x: Array) -> Array:
+    """tanh(x) where `wanted`, and x elsewhere. May write over x."""
+    xp = array_module(x)
+    # One tanh costs a CPU as much as thirty products. CuPy's functions take no `where`.
+    return np.tanh(x, out=x, where=wanted) if xp is np else xp.where(wanted, xp.tanh(x), x)
+
+
 def gpu_problem() -> str | None:
     """Say why no GPU can be used, or return None if one works."""
     try:

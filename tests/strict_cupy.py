@@ -1,19 +1,36 @@
 """A stand-in for CuPy that computes with NumPy and refuses all that CuPy refuses.
 
 It offers only the names listed here. test_gpu.py checks the lists against the real module.
+`tally` counts what a GPU would pay for: calls that compute, uploads, and waits.
 """
 
 import operator
+from collections import Counter
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
+from kernels_on_cpu import run_elementwise
 
 FUNCTIONS = ["concatenate", "exp", "log", "ones", "sqrt", "stack", "tanh", "where", "zeros"]
-FUNCTIONS += ["zeros_like"]
+FUNCTIONS += ["arange", "empty", "zeros_like"]
 METHODS = ["astype", "copy", "fill", "max", "ravel", "reshape", "sum", "swapaxes"]
 ATTRIBUTES = ["T", "dtype", "ndim", "real", "shape", "size"]
 GENERATOR_METHODS = ["random"]
 KEYWORDS = {"axis", "dtype", "keepdims"}
+
+tally = Counter()
+
+
+def _computed(result, *sources):
+    """Count a call, unless the result is a mere view."""
+    arrays = [source for source in sources if isinstance(source, np.ndarray)]
+    tally["calls"] += not any(result is a or np.may_share_memory(result, a) for a in arrays)
+    return _wrap(result)
+
+
+def _waited(result):
+    tally["waits"] += 1
+    return result
 
 
 def _unwrap(value):
@@ -39,6 +56,8 @@ def _index(key):
     """Indices alone may come from the host."""
     if isinstance(key, tuple):
         return tuple(map(_index, key))
+    tally["uploads"] += isinstance(key, np.ndarray | list)
+    tally["waits"] += getattr(key, "dtype", None) == np.bool_  # the result's size must be fetched
     return key._host if isinstance(key, ndarray) else key
 
 
@@ -46,7 +65,9 @@ def _on_device(function):
     def call(*arguments, **keywords):
         if unknown := set(keywords) - KEYWORDS:
             raise TypeError(f"the stand-in does not know the keyword {unknown}")
-        return _wrap(function(*_unwrap(arguments), **keywords))
+        return _computed(
+            function(*_unwrap(arguments), **keywords), getattr(function, "__self__", None)
+        )
 
     return call
 
@@ -71,7 +92,7 @@ class ndarray:
         raise AttributeError(name)
 
     def get(self):
-        return self._host.copy()
+        return _waited(self._host.copy())
 
     def __len__(self):
         return len(self._host)
@@ -80,18 +101,19 @@ class ndarray:
         return map(_wrap, self._host)
 
     def __float__(self):
-        return float(self._host)
+        return _waited(float(self._host))
 
     def __bool__(self):
-        return bool(self._host)
+        return _waited(bool(self._host))
 
     def __neg__(self):
-        return _wrap(-self._host)
+        return _computed(-self._host)
 
     def __getitem__(self, key):
-        return _wrap(self._host[_index(key)])
+        return _computed(self._host[_index(key)], self._host)
 
     def __setitem__(self, key, value):
+        tally["calls"] += 1
         self._host[_index(key)] = _operand(value)
 
 
@@ -99,12 +121,13 @@ def _add_operator(name):
     plain, in_place = getattr(operator, name), getattr(operator, f"i{name}", None)
 
     def update(self, other):
+        tally["calls"] += 1
         in_place(self._host, _operand(other))
         return self
 
-    setattr(ndarray, f"__{name}__", lambda a, b: _wrap(plain(a._host, _operand(b))))
+    setattr(ndarray, f"__{name}__", lambda a, b: _computed(plain(a._host, _operand(b))))
     if in_place:
-        setattr(ndarray, f"__r{name}__", lambda a, b: _wrap(plain(_operand(b), a._host)))
+        setattr(ndarray, f"__r{name}__", lambda a, b: _computed(plain(_operand(b), a._host)))
         setattr(ndarray, f"__i{name}__", update)
 
 
@@ -114,7 +137,31 @@ for _name in ("add", "sub", "mul", "truediv", "pow", "matmul", "ge", "gt", "le",
 
 def _asarray(value, dtype=None):
     is_here = isinstance(value, ndarray)
+    tally["uploads"] += not is_here
     return ndarray(np.asarray(value._host, dtype) if is_here else np.array(value, dtype))
+
+
+def _add_at(array, ids, values):
+    _computed(np.add.at(_unwrap(array), _index(ids), _operand(values)))
+
+
+def _elementwise_kernel(inputs, outputs, body, _name):
+    def launch(*arguments):
+        tally["calls"] += 1
+        results = tuple(map(_wrap, run_elementwise(inputs, outputs, body, _unwrap(arguments))))
+        return results if len(results) > 1 else results[0]
+
+    return launch
+
+
+def _reduction_kernel(inputs, output, term, combine, finish, identity, _name):
+    assert (output, combine, finish, identity) == ("T total", "a + b", "total = a", "0")
+
+    def launch(*arguments, **keywords):
+        (terms,) = run_elementwise(inputs, output, f"total = {term};", _unwrap(arguments))
+        return _computed(terms.sum(**keywords))
+
+    return launch
 
 
 def _default_rng(seed):
@@ -128,6 +175,8 @@ vars(module).update({name: _on_device(getattr(np, name)) for name in FUNCTIONS})
 vars(module).update(
     ndarray=ndarray,
     asarray=_asarray,
-    add=SimpleNamespace(at=lambda a, ids, b: np.add.at(_unwrap(a), _index(ids), _operand(b))),
+    add=SimpleNamespace(at=_add_at),
+    ElementwiseKernel=_elementwise_kernel,
+    ReductionKernel=_reduction_kernel,
     random=SimpleNamespace(default_rng=_default_rng),
 )

@@ -7,10 +7,12 @@ import math
 from collections.abc import Iterable
 from fractions import Fraction
 
-from minimtvc.backend import Array
+import numpy as np
+
+from minimtvc.backend import Array, Indices
 from minimtvc.data.dataset import Dataset
 from minimtvc.data.features import MAX_FRAMES, Features
-from minimtvc.data.sequences import Pairs, Sequences
+from minimtvc.data.sequences import Grouped, Pairs, Sequences
 from minimtvc.data.vocabulary import END, Vocabulary
 from minimtvc.errors import InputError, a_few
 
@@ -81,8 +83,34 @@ class Descriptions:
     def pairs(self, rows: Iterable[tuple[str, str]]) -> Pairs:
         """A batch of any (clip id or premise, sentence) rows."""
         keys, texts = zip(*rows, strict=True)
-        targets = ([*self.vocabulary.encode(text)[: self.max_words - 1], END] for text in texts)
-        return Pairs(self.sources.batch(keys), Sequences.of(targets))
+        return Pairs(self.sources.batch(keys), self.targets(texts))
+
+    def targets(self, texts: Iterable[str]) -> Sequences:
+        limit = self.max_words - 1
+        return Sequences.of([*self.vocabulary.encode(text)[:limit], END] for text in texts)
+
+
+class GroupedDescriptions:
+    """Batches of as many captions, but of fewer clips: up to `size` captions of each."""
+
+    def __init__(self, descriptions: Descriptions, size: int) -> None:
+        self.descriptions = descriptions
+        self.size = size
+
+    def __len__(self) -> int:
+        return len(self.descriptions)
+
+    def batch(self, indices: Indices) -> Grouped:
+        # Clips are picked through their rows, so each comes up as often as it has captions.
+        generator, own = np.random.default_rng(indices), self.descriptions
+        clips, texts, owners = [], list[str](), list[int]()
+        for place, index in enumerate(indices):
+            if room := min(self.size, len(indices) - len(texts)):
+                clips.append(clip := own.rows[index][0])
+                drawn = generator.permutation(len(own.references[clip]))[:room]
+                texts += [own.references[clip][number] for number in drawn]
+                owners += [place] * len(drawn)
+        return Grouped(own.sources.batch(clips), own.targets(texts), np.array(owners))
 
 
 class Sentences:

@@ -30,3 +30,11 @@ class Pairs(NamedTuple):
 
     source: Sequences
     target: Sequences
+
+
+class Grouped(NamedTuple):
+    """A batch in which a source has several targets, and is encoded once for them all."""
+
+    source: Sequences
+    target: Sequences
+    owners: Indices  # each target's source

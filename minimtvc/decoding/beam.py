@@ -24,7 +24,7 @@ class Beam:
         so_far = np.array([hypothesis.log_probability for hypothesis in self.live])
         totals = so_far[:, None] + log_p
         previous, self.live, parents = self.live, [], []
-        for flat_index in _largest(totals.ravel(), self.width - len(self.finished)):
+        for flat_index in _largest(totals, self.width - len(self.finished)):
             parent, word = divmod(flat_index, totals.shape[1])
             hypothesis = previous[parent].extend(word, log_p[parent, word])
             if hypothesis.finished:
@@ -63,9 +63,10 @@ def beam_search(
     return [beam.winner() for beam in beams]
 
 
-def _largest(values: Array, count: int) -> list[int]:
-    """Where the `count` largest finite values are, best first. Ties go to the earlier one."""
-    count = min(count, len(values))
-    threshold = np.partition(values, -count)[-count]
-    candidates = np.flatnonzero((values >= threshold) & (values > -np.inf))
+def _largest(totals: Array, count: int) -> list[int]:
+    """The flat places of the `count` largest finite totals, best first. Ties go to the earlier."""
+    # No winner can be worse than the first row's own `count` best, which rules most out cheaply.
+    bar = np.partition(totals[0], -count)[-count] if count <= totals.shape[1] else -np.inf
+    values = totals.ravel()
+    candidates = np.flatnonzero(values >= bar if bar > -np.inf else values > bar)
     return list(candidates[np.argsort(-values[candidates], kind="stable")][:count])

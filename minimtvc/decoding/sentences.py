@@ -9,7 +9,7 @@ from minimtvc.decoding.single import sample
 from minimtvc.decoding.speaker import Speaker
 from minimtvc.seeds import derive_seed
 
-# Rows that go through the model together. Each holds its own copy of attention's memory.
+# Rows that go through the model together. More would cost memory and gain no speed.
 CHUNK_ROWS = 160
 
 

@@ -12,10 +12,13 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from minimtvc.backend import Array, Indices, array_module
+from minimtvc.backend import Array, Indices, array_module, tanh_where
+from minimtvc.kernels import twinned
+from minimtvc.kernels.attention import HIDDEN, HIDDEN_BACKWARD
 from minimtvc.layers.linear import Linear, LinearCache
 from minimtvc.layers.packing import Packing
 from minimtvc.layers.parameter import Init, Layer
+from minimtvc.layers.products import times
 from minimtvc.layers.shares import Outer, Shares, add_shares
 from minimtvc.layers.softmax import softmax, softmax_backward
 
@@ -39,7 +42,7 @@ class MemoryCache(NamedTuple):
 class AttentionCache(NamedTuple):
     query: Array  # (B, H)
     values: Array  # (B, S, M)
-    hidden: Array  # (B, S, A): the tanh of Eq. 5
+    hidden: Array  # (B, S, A): the tanh of Eq. 5, on the real steps
     weights: Array  # (B, S): alpha
 
 
@@ -50,6 +53,18 @@ class AttentionGradients(NamedTuple):
     d_keys: Array  # (B, S, A)
     d_values: Any  # alpha_i * d_context, as an Outer that `sum_value_gradients` multiplies out
     shares: Shares
+
+
+@twinned(HIDDEN)
+def attention_hidden(keys: Array, projected: Array, is_real: Array) -> Array:
+    """tanh(key_i + W_d h_{t-1}): (B, S, A). Padding gets no weight, so it needs no tanh."""
+    return tanh_where(is_real[:, :, None], keys + projected[:, None])
+
+
+@twinned(HIDDEN_BACKWARD)
+def attention_hidden_backward(d_scores: Array, hidden: Array, w: Array) -> Array:
+    """e_i = w . hidden_i, so d_hidden_i = d_e_i w, which goes back through the tanh to key i."""
+    return (1 - hidden**2) * w * d_scores[:, :, None]
 
 
 class AdditiveAttention(Layer):
@@ -77,7 +92,7 @@ class AdditiveAttention(Layer):
     def step(self, query: Array, memory: Memory) -> tuple[Array, Any]:
         """query: (B, H). Returns the context: (B, M)."""
         xp = array_module(query)
-        hidden = xp.tanh(memory.keys + (query @ self.W_d.value.T)[:, None])
+        hidden = attention_hidden(memory.keys, times(self.W_d.value, query), memory.is_real)
         scores = hidden @ self.w.value  # Eq. 5
         weights = softmax(xp.where(memory.is_real, scores, -np.inf))  # Eq. 4; exp(-inf) = 0
         context = (weights[:, None] @ memory.values)[:, 0]  # Eq. 3
@@ -88,10 +103,9 @@ class AdditiveAttention(Layer):
         query, values, hidden, weights = cache
         d_weights = (values @ d_context[:, :, None])[:, :, 0]  # Eq. 3: d_alpha_i = h_i . d_context
         d_scores = softmax_backward(d_weights, weights)  # Eq. 4; 0 on padding, where alpha is 0
-        # Eq. 5: e_i = w . hidden_i, so d_w = sum_i d_e_i hidden_i, and d_hidden_i = d_e_i w,
-        # which goes back through the tanh to key i.
+        # Eq. 5: e_i = w . hidden_i, so d_w = sum_i d_e_i hidden_i.
         d_w = d_scores.reshape(-1) @ hidden.reshape(d_scores.size, -1)
-        d_keys = (1 - hidden**2) * self.w.value * d_scores[:, :, None]
+        d_keys = attention_hidden_backward(d_scores, hidden, self.w.value)
         d_projected = d_keys.sum(axis=1)  # the one W_d h_{t-1} was added to all S keys
         return AttentionGradients(
             d_query=d_projected @ self.W_d.value,

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from minimtvc.backend import Array
 from minimtvc.layers.parameter import Init, Layer
+from minimtvc.layers.products import times
 from minimtvc.layers.shares import Outer, Shares
 
 
@@ -12,7 +13,7 @@ class LinearCache(NamedTuple):
 
 
 class Linear(Layer):
-    """W is (out, in), as in the equations. Examples are rows, so W x is written `x @ W.T`."""
+    """W is (out, in), as in the equations. Examples are rows, so `times(W, x)` is x @ W.T."""
 
     def __init__(self, input_size: int, output_size: int, init: Init, *, bias: bool = True) -> None:
         self.W = init(output_size, input_size)
@@ -20,7 +21,7 @@ class Linear(Layer):
 
     def forward(self, x: Array) -> tuple[Array, LinearCache]:
         """x: (N, in). Returns y: (N, out)."""
-        y = x @ self.W.value.T
+        y = times(self.W.value, x)
         if self.b is not None:
             y += self.b.value
         return y, LinearCache(x)

@@ -11,8 +11,11 @@ h_t = o * tanh(c_t)
 from typing import NamedTuple
 
 from minimtvc.backend import Array, array_module
+from minimtvc.kernels import twinned
+from minimtvc.kernels.lstm import GATES, GATES_BACKWARD
 from minimtvc.layers.cell import Cell, State, StepGradients
 from minimtvc.layers.parameter import Init
+from minimtvc.layers.products import times
 from minimtvc.layers.recurrent import Recurrent
 from minimtvc.layers.shares import Outer
 
@@ -31,6 +34,7 @@ class GateCache(NamedTuple):
     tanh_c: Array
 
 
+@twinned(GATES)
 def lstm_gates(z: Array, c_previous: Array) -> tuple[State, GateCache]:
     """z: (B, 4H). c_previous: (B, H). Returns (h_t, c_t)."""
     xp = array_module(z)
@@ -41,6 +45,7 @@ def lstm_gates(z: Array, c_previous: Array) -> tuple[State, GateCache]:
     return (o * tanh_c, c), GateCache(i, f, g, o, c_previous, tanh_c)
 
 
+@twinned(GATES_BACKWARD)
 def lstm_gates_backward(d_h: Array, d_c: Array, cache: GateCache) -> tuple[Array, Array]:
     """d_h, d_c: (B, H). Returns d_z: (B, 4H) and d_c_previous: (B, H)."""
     i, f, g, o, c_previous, tanh_c = cache
@@ -71,7 +76,7 @@ class LSTMCell(Cell):
     def step(self, z_x: Array, previous: State) -> tuple[State, LSTMStepCache]:
         """z_x = W_x x_t + b: (B, 4H). previous: (h_{t-1}, c_{t-1}). Returns (h_t, c_t)."""
         h_previous, c_previous = previous
-        state, gates = lstm_gates(z_x + h_previous @ self.W_h.value.T, c_previous)
+        state, gates = lstm_gates(z_x + times(self.W_h.value, h_previous), c_previous)
         return state, LSTMStepCache(h_previous, gates)
 
     def step_backward(self, d_state: State, cache: LSTMStepCache) -> StepGradients:

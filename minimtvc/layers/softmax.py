@@ -5,6 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from minimtvc.backend import Array, Indices, array_module
+from minimtvc.kernels import twinned
+from minimtvc.kernels.softmax import CROSS_ENTROPY_BACKWARD, LOG_SOFTMAX, SOFTMAX, SOFTMAX_BACKWARD
 from minimtvc.layers.embedding import check_ids
 from minimtvc.layers.parameter import Layer
 
@@ -15,17 +17,20 @@ def _shifted(scores: Array) -> Array:
     return scores - scores.real.max(axis=-1, keepdims=True)
 
 
+@twinned(SOFTMAX)
 def softmax(scores: Array) -> Array:
     """p_i = exp(s_i) / sum_k exp(s_k)"""
     exponentials = array_module(scores).exp(_shifted(scores))
     return exponentials / exponentials.sum(axis=-1, keepdims=True)
 
 
+@twinned(SOFTMAX_BACKWARD)
 def softmax_backward(d_p: Array, p: Array) -> Array:
     """dp_i/ds_j = p_i ([i = j] - p_j), so d_s_j = p_j (d_p_j - sum_i d_p_i p_i)."""
     return p * (d_p - (d_p * p).sum(axis=-1, keepdims=True))
 
 
+@twinned(LOG_SOFTMAX)
 def log_softmax(scores: Array) -> Array:
     """log p, which stays finite where p itself rounds to 0."""
     xp = array_module(scores)
@@ -68,9 +73,16 @@ class CrossEntropy(Layer):
         return loss, CrossEntropyCache(log_p, targets, row_weights)
 
     def backward(self, d_loss: Array, cache: CrossEntropyCache) -> Array:
-        """Returns d_logits: (N, V). For one row it is p - onehot(target)."""
-        log_p, targets, row_weights = cache
-        d_logits = array_module(log_p).exp(log_p)
-        d_logits[np.arange(len(targets)), targets] -= 1
-        d_logits *= (d_loss * row_weights)[:, None]
-        return d_logits
+        """Returns d_logits: (N, V)."""
+        return cross_entropy_backward(*cache, d_loss)
+
+
+@twinned(CROSS_ENTROPY_BACKWARD)
+def cross_entropy_backward(
+    log_p: Array, targets: Indices, row_weights: Array, d_loss: Array
+) -> Array:
+    """For one row, d_logits = p - onehot(target)."""
+    d_logits = array_module(log_p).exp(log_p)
+    d_logits[np.arange(len(targets)), targets] -= 1
+    d_logits *= (d_loss * row_weights)[:, None]
+    return d_logits

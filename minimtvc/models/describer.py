@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minimtvc.backend import Array, Indices, to_host
-from minimtvc.data.sequences import Pairs, Sequences
+from minimtvc.data.sequences import Grouped, Pairs, Sequences
 from minimtvc.errors import InputError
 from minimtvc.layers import Cell, Dropout, Layer
 from minimtvc.layers.attentive_cell import AttentiveCell
@@ -16,18 +16,21 @@ from minimtvc.layers.cell import State, take
 from minimtvc.layers.dropout import NO_DROPOUT
 from minimtvc.models.encoder import Encoder, EncoderCache
 from minimtvc.models.link import AttentionLink
+from minimtvc.models.repeating import RepeatCache, repeat, repeat_backward
+from minimtvc.models.search_cell import SearchCell
 from minimtvc.models.word_decoder import WordDecoder, WordDecoderCache
 
 
 class DescriberCache(NamedTuple):
     encoder: EncoderCache
     decoder: WordDecoderCache
+    repeat: RepeatCache | None = None
 
 
 class Progress(NamedTuple):
     """Where decoding stands, one row a sentence in the making."""
 
-    cell: Cell
+    cell: Cell | SearchCell
     state: State
 
 
@@ -36,14 +39,22 @@ class Describer(Layer):
         self.encoder = encoder
         self.decoder = decoder
 
-    def forward(self, batch: Pairs, dropout: Dropout = NO_DROPOUT) -> tuple[Array, DescriberCache]:
+    def forward(
+        self, batch: Pairs | Grouped, dropout: Dropout = NO_DROPOUT
+    ) -> tuple[Array, DescriberCache]:
         """Returns the mean of -log p(word) over the words of the batch's target sentences."""
         encoding, encoder_cache = self.encoder.forward(batch.source, dropout)
+        repeat_cache = None
+        if isinstance(batch, Grouped):
+            encoding, repeat_cache = repeat(encoding, batch.owners)
         loss, decoder_cache = self.decoder.forward(encoding, batch.target, dropout)
-        return loss, DescriberCache(encoder_cache, decoder_cache)
+        return loss, DescriberCache(encoder_cache, decoder_cache, repeat_cache)
 
     def backward(self, d_loss: Array, cache: DescriberCache) -> None:
-        self.encoder.backward(self.decoder.backward(d_loss, cache.decoder), cache.encoder)
+        d_encoding = self.decoder.backward(d_loss, cache.decoder)
+        if cache.repeat:
+            d_encoding = repeat_backward(d_encoding, cache.repeat)
+        self.encoder.backward(d_encoding, cache.encoder)
 
     def attention_weights(self, batch: Pairs) -> Array:
         """Where each target word looks in its source: (T, B, S), on the host."""
@@ -59,14 +70,18 @@ class Describer(Layer):
         encoding, _ = self.encoder.forward(source)
         in_order = np.arange(len(source.lengths))
         (cell, state), _ = self.decoder.link.forward(self.decoder.lstm.cell, encoding, in_order)
+        if isinstance(cell, AttentiveCell):
+            return Progress(SearchCell(cell, source.lengths, in_order), state)
         return Progress(cell, state)
 
     def advance(self, progress: Progress, words: Indices) -> tuple[Array, Progress]:
-        log_probabilities, state = self.decoder.step(progress.cell, words, progress.state)
-        return to_host(log_probabilities), Progress(progress.cell, state)
+        cell, state = progress
+        log_probabilities, state = self.decoder.step(cell, words, state)
+        cell = cell.stepped() if isinstance(cell, SearchCell) else cell
+        return to_host(log_probabilities), Progress(cell, state)
 
     def select(self, progress: Progress, rows: Indices) -> Progress:
-        cell = progress.cell
-        if isinstance(cell, AttentiveCell):
-            cell = AttentiveCell(cell.cell, cell.attention, cell.context, cell.memory.take(rows))
-        return Progress(cell, take(progress.state, rows))
+        cell, state = progress
+        return Progress(
+            cell.select(rows) if isinstance(cell, SearchCell) else cell, take(state, rows)
+        )

@@ -31,6 +31,7 @@ from minimtvc.layers.through_time import (
 )
 from minimtvc.models.encoder import Encoding
 from minimtvc.models.link import Link
+from minimtvc.models.search_cell import SearchCell
 
 
 class WordDecoderCache(NamedTuple):
@@ -96,7 +97,7 @@ class WordDecoder(Layer):
         self.embedding.backward(Dropout.backward(d_x, cache.input_dropout), cache.embedding)
         return self.link.backward(gradients.d_initial, gradients.steps, cache.link)
 
-    def step(self, cell: Cell, words: Indices, previous: State) -> tuple[Array, State]:
+    def step(self, cell: Cell | SearchCell, words: Indices, previous: State) -> tuple[Array, State]:
         """One step of decoding. words: (B,). Returns log p(next word): (B, V), and the state."""
         embedded, _ = self.embedding.forward(words)
         z_x, _ = self.lstm.input.forward(embedded)

@@ -1,14 +1,13 @@
 """Adam (Kingma and Ba, 2015), and clipping by the global norm."""
 
-from collections.abc import Iterable, Iterator, Mapping
-
-import numpy as np
+from collections.abc import Iterable, Mapping
+from functools import partial
 
 from minimtvc.backend import Array, array_module
+from minimtvc.kernels import twinned
+from minimtvc.kernels.adam import ADAM_UPDATE
 from minimtvc.layers.parameter import Parameter
-
-# An update makes a dozen passes over its arrays. Pieces this small stay in a CPU's cache.
-PIECE = 2**15
+from minimtvc.training.pieces import in_pieces
 
 
 def global_norm(parameters: Iterable[Parameter]) -> Array:
@@ -23,6 +22,7 @@ def clip_gradients(parameters: Iterable[Parameter], norm: float, max_norm: float
             parameter.grad *= max_norm / norm
 
 
+@twinned(ADAM_UPDATE)
 def adam_update(
     value: Array,
     grad: Array,
@@ -55,22 +55,10 @@ class Adam:
     def step(self) -> None:
         """Move every parameter against its `.grad`."""
         self.updates += 1
-        for name, parameter in self.parameters.items():
-            arrays = (parameter.value, parameter.grad, self.means[name], self.squares[name])
-            for value, grad, mean, square in _pieces(arrays):
-                adam_update(value, grad, mean, square, self.updates, self.learning_rate)
+        update = partial(adam_update, step=self.updates, learning_rate=self.learning_rate)
+        named = self.parameters.items()
+        in_pieces(update, [(p.value, p.grad, self.means[n], self.squares[n]) for n, p in named])
 
 
 def _zeros_like(parameter: Parameter) -> Array:
     return array_module(parameter.value).zeros_like(parameter.value)
-
-
-def _pieces(arrays: tuple[Array, ...]) -> Iterator[tuple[Array, ...]]:
-    """Views of the same few rows of each array. A GPU is better off with the whole."""
-    first = arrays[0]
-    if array_module(first) is not np or first.size <= PIECE:
-        yield arrays
-        return
-    rows = max(1, PIECE * len(first) // first.size)
-    for start in range(0, len(first), rows):
-        yield tuple(array[start : start + rows] for array in arrays)

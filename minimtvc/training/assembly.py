@@ -7,6 +7,7 @@ from types import ModuleType
 from typing import Any, TypeAlias
 
 from minimtvc.data import Continuations, Dataset, Descriptions, Vocabulary
+from minimtvc.data.examples import GroupedDescriptions
 from minimtvc.data.features import Provenance
 from minimtvc.data.vocabulary import SPECIAL_WORDS
 from minimtvc.errors import InputError, a_few
@@ -47,6 +48,8 @@ def assemble(
     }
     held_out = _examples(config, config.primary, datasets[config.primary], "val", vocabulary)
     digests = {task: own.digest for task, own in examples.items()} | {"validation": held_out.digest}
+    if (size := config.training.captions_per_clip) > 1 and "captioning" in examples:
+        examples["captioning"] = GroupedDescriptions(examples["captioning"], size)
 
     header = Header(
         config=config,

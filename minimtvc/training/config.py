@@ -40,6 +40,7 @@ class ModelConfig(Section):
 class TrainingConfig(Section):
     learning_rate: Positive = 1e-4
     batch_size: Count = 32
+    captions_per_clip: Count = 1
     dropout: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.5
     clip_norm: Positive = 10.0
     steps: Count | None = None  # None: `epochs` decides

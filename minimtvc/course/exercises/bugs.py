@@ -105,7 +105,7 @@ EXERCISES = (
             ("d_keys.sum(axis=1)", "d_keys.mean(axis=1)"),
             ("d_projected @ self.W_d.value,", "d_projected @ self.W_d.value.T,"),
             ("d_values[cache.slots] + self.key", "self.key"),
-            ("(1 - hidden**2) * self.w.value", "(1 - hidden**2)"),
+            ("(1 - hidden**2) * w", "(1 - hidden**2)"),
         ],
     ),
 )
