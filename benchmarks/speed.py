@@ -1,0 +1,60 @@
+"""Time the same work in minimtvc and in PyTorch, taking turns in separate processes. Linux only.
+
+python benchmarks/speed.py DATA [--device gpu] [--size paper] [--work captioning]
+"""
+
+import argparse
+from pathlib import Path
+from statistics import median
+
+import numpy as np
+from measuring import CHECKED, SIDES, Measurement, measure, product_rate
+from workloads import PRESETS, WORKS, Workload, real_workload
+
+# Float32 sums in another order; TF32 keeps only 10 bits of each factor.
+AGREEMENT = {"cpu": 1e-4, "gpu": 2e-3}
+HEADINGS = (
+    "Size | Work | minimtvc, ms | PyTorch, ms | Ratio | Share of peak rate | Peak MB | PyTorch's"
+)
+
+
+def compare(workload: Workload, device: str, rounds: int, rate: float) -> str:
+    turns: dict[str, list[Measurement]] = {side: [] for side in SIDES}
+    for _ in range(rounds):
+        for side in SIDES:
+            turns[side].append(measure(side, workload, device))
+    ours, theirs = turns["minimtvc"][0].results, turns["packed"][0].results
+    if not np.allclose(ours, theirs, rtol=AGREEMENT[device], atol=0):
+        raise SystemExit(f"{workload.work}: the two sides disagree, {ours} against {theirs}.")
+
+    seconds = {side: median(s for turn in turns[side] for s in turn.seconds) for side in SIDES}
+    megabytes = {side: max(turn.peak_bytes for turn in turns[side]) / 1e6 for side in SIDES}
+    own, peer = seconds["minimtvc"], min(SIDES[1:], key=seconds.get)
+    return (
+        f"{1e3 * own:,.1f} | {1e3 * seconds[peer]:,.1f} ({peer}) | {seconds[peer] / own:.2f} | "
+        f"{workload.product_flops() / own / rate:.0%} | "
+        f"{megabytes['minimtvc']:,.0f} | {megabytes[peer]:,.0f}"
+    )
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="holds msvd-subset, ucf101-subset and snli-subset")
+    parser.add_argument("--device", choices=AGREEMENT, default="cpu")
+    parser.add_argument("--size", choices=PRESETS, nargs="+", default=PRESETS)
+    parser.add_argument("--work", choices=WORKS, nargs="+", default=WORKS)
+    parser.add_argument("--rounds", type=int, default=2, help="turns that each side takes")
+    parser.add_argument("--batches", type=int, default=5, help="timed in each turn")
+    options = parser.parse_args()
+
+    rate = product_rate(options.device)
+    print(f"Peak rate: {rate / 1e9:,.0f} GFLOP/s\n\n| {HEADINGS} |\n{'|---' * 8}|")
+    for size in options.size:
+        for work in options.work:
+            workload = real_workload(options.data, size, work, CHECKED + options.batches)
+            row = compare(workload, options.device, options.rounds, rate)
+            print(f"| {size} | {work} | {row} |", flush=True)
+
+
+if __name__ == "__main__":
+    main()
