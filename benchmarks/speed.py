@@ -8,7 +8,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
-from measuring import CHECKED, SIDES, Measurement, measure, product_rate
+from measuring import CHECKED, SIDES, measure, product_rate
 from workloads import PRESETS, WORKS, Workload, real_workload
 
 # Float32 sums in another order; TF32 keeps only 10 bits of each factor.
@@ -19,9 +19,10 @@ HEADINGS = (
 
 
 def compare(workload: Workload, device: str, rounds: int, rate: float) -> str:
-    turns: dict[str, list[Measurement]] = {side: [] for side in SIDES}
-    for _ in range(rounds):
-        for side in SIDES:
+    turns = {side: [measure(side, workload, device)] for side in SIDES}
+    peer = min(SIDES[1:], key=lambda side: median(turns[side][0].seconds))
+    for _ in range(rounds - 1):
+        for side in ("minimtvc", peer):
             turns[side].append(measure(side, workload, device))
     ours, theirs = turns["minimtvc"][0].results, turns["packed"][0].results
     if not np.allclose(ours, theirs, rtol=AGREEMENT[device], atol=0):
@@ -29,7 +30,7 @@ def compare(workload: Workload, device: str, rounds: int, rate: float) -> str:
 
     seconds = {side: median(s for turn in turns[side] for s in turn.seconds) for side in SIDES}
     megabytes = {side: max(turn.peak_bytes for turn in turns[side]) / 1e6 for side in SIDES}
-    own, peer = seconds["minimtvc"], min(SIDES[1:], key=seconds.get)
+    own = seconds["minimtvc"]
     return (
         f"{1e3 * own:,.1f} | {1e3 * seconds[peer]:,.1f} ({peer}) | {seconds[peer] / own:.2f} | "
         f"{workload.product_flops() / own / rate:.0%} | "

@@ -99,8 +99,9 @@ class WordDecoder(Layer):
 
     def step(self, cell: Cell | SearchCell, words: Indices, previous: State) -> tuple[Array, State]:
         """One step of decoding. words: (B,). Returns log p(next word): (B, V), and the state."""
-        embedded, _ = self.embedding.forward(words)
+        distinct, which = np.unique(words, return_inverse=True)  # many rows have just said "a"
+        embedded, _ = self.embedding.forward(distinct)
         z_x, _ = self.lstm.input.forward(embedded)
-        state, _ = cell.step(z_x, previous)
+        state, _ = cell.step(z_x[which], previous)
         logits, _ = self.output.forward(state[0])
         return log_softmax(logits), state
