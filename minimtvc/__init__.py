@@ -14,7 +14,11 @@ from minimtvc.errors import InputError
 if TYPE_CHECKING:
     from minimtvc.corpora.preparation import prepare
     from minimtvc.course.demo import demo
-    from minimtvc.evaluation import score
+    from minimtvc.evaluation import compare, score
+    from minimtvc.experiments.rating import export_ratings
+    from minimtvc.experiments.report import report
+    from minimtvc.experiments.reproduction import reproduce
+    from minimtvc.experiments.tally import tally_ratings
     from minimtvc.training.inference import caption, entail, evaluate
     from minimtvc.training.launch import train
     from minimtvc.training.run import Run
@@ -27,12 +31,17 @@ __all__ = [
     "Run",
     "caption",
     "caption_videos",
+    "compare",
     "demo",
     "entail",
     "evaluate",
+    "export_ratings",
     "extract",
     "prepare",
+    "report",
+    "reproduce",
     "score",
+    "tally_ratings",
     "train",
 ]
 
@@ -41,12 +50,17 @@ _HOMES = {
     "Run": "training.run",
     "caption": "training.inference",
     "caption_videos": "training.video_captions",
+    "compare": "evaluation",
     "demo": "course.demo",
     "entail": "training.inference",
     "evaluate": "training.inference",
+    "export_ratings": "experiments.rating",
     "extract": "video.extraction",
     "prepare": "corpora.preparation",
+    "report": "experiments.report",
+    "reproduce": "experiments.reproduction",
     "score": "evaluation",
+    "tally_ratings": "experiments.tally",
     "train": "training.launch",
 }
 

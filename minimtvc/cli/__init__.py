@@ -9,6 +9,7 @@ import typer
 import minimtvc
 from minimtvc.cli import (
     caption,
+    compare,
     demo,
     doctor,
     entail,
@@ -16,8 +17,11 @@ from minimtvc.cli import (
     exercise,
     extract,
     gradcheck,
+    human_eval,
     lessons,
     prepare,
+    report,
+    reproduce,
     score,
     train,
 )
@@ -38,12 +42,16 @@ for command in (
     entail.entail,
     evaluate.evaluate,
     score.score,
+    compare.compare,
+    reproduce.reproduce,
+    report.report,
     gradcheck.gradcheck,
     lessons.lessons,
     doctor.doctor,
 ):
     app.command()(command)
 app.add_typer(exercise.app, name="exercise")
+app.add_typer(human_eval.app, name="human-eval")
 
 
 def _print_version(asked: bool) -> None:

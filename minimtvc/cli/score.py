@@ -1,15 +1,10 @@
-from pathlib import Path
-from typing import Annotated
-
-from typer import Argument
-
 import minimtvc
-from minimtvc.cli.shared import AsJson, Tokenizer, print_scores
+from minimtvc.cli.shared import AsJson, Predictions, References, Tokenizer, print_scores
 
 
 def score(
-    predictions: Annotated[Path, Argument(help="id TAB sentence, one row a clip; or COCO JSON.")],
-    references: Annotated[Path, Argument(help="id TAB sentence, several a clip; or COCO JSON.")],
+    predictions: Predictions,
+    references: References,
     tokenizer: Tokenizer = "plain",
     as_json: AsJson = False,
 ) -> None:

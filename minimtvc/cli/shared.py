@@ -3,7 +3,7 @@
 import json
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
@@ -12,6 +12,12 @@ from minimtvc.errors import InputError, a_few
 Runs = Annotated[
     list[Path], Argument(metavar="RUN...", help="A run folder. Several make an ensemble.")
 ]
+Folder = Annotated[Path | None, Option(metavar="DIR", help="This task's dataset folder.")]
+Settings = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
+]
+Predictions = Annotated[Path, Argument(help="id TAB sentence, one row a clip; or COCO JSON.")]
+References = Annotated[Path, Argument(help="id TAB sentence, several a clip; or COCO JSON.")]
 Device = Annotated[Literal["auto", "cpu", "gpu"], Option(help="auto takes a GPU if one works.")]
 Beam = Annotated[int | None, Option(help="Beam width; 1 is greedy. Default: the run's.")]
 Temperature = Annotated[float | None, Option(help="Sample at this temperature, with no beam.")]
@@ -21,6 +27,12 @@ Weights = Annotated[
 ]
 Tokenizer = Annotated[Literal["plain", "ptb"], Option(help="ptb is the COCO server's. Needs Java.")]
 AsJson = Annotated[bool, Option("--json", help="Print the scores as JSON.")]
+
+
+def overrides_of(settings: list[str] | None) -> dict[str, Any]:
+    from minimtvc.training.config_files import parse_override
+
+    return dict(map(parse_override, settings or []))
 
 
 def exit_if_any(failed: Mapping[str, str]) -> None:

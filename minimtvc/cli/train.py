@@ -5,9 +5,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import minimtvc
-from minimtvc.cli.shared import Device
-
-Folder = Annotated[Path | None, Option(metavar="DIR", help="This task's dataset folder.")]
+from minimtvc.cli.shared import Device, Folder, Settings, overrides_of
 
 
 def train(
@@ -18,9 +16,7 @@ def train(
     entailment: Folder = None,
     steps: Annotated[int | None, Option(help="Updates of the primary task, in all.")] = None,
     seed: Annotated[int | None, Option(help="Seeds weights, order and dropout.")] = None,
-    settings: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
-    ] = None,
+    settings: Settings = None,
     resume: Annotated[bool, Option("--resume", help="Go on from RUN/last.npz.")] = False,
     device: Device = "auto",
 ) -> None:
@@ -28,8 +24,6 @@ def train(
 
     Example: minimtvc train small-attention --captioning data/msvd --out runs/first
     """
-    from minimtvc.training.config_files import parse_override
-
     try:
         run = minimtvc.train(
             config,
@@ -39,7 +33,7 @@ def train(
             entailment=entailment,
             steps=steps,
             seed=seed,
-            overrides=dict(map(parse_override, settings or [])),
+            overrides=overrides_of(settings),
             resume=resume,
             device=device,
         )

@@ -1,7 +1,6 @@
 """`prepare`: from downloaded files to a dataset folder."""
 
 import shlex
-import tempfile
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
@@ -20,6 +19,7 @@ from minimtvc.corpora.ucf101 import read_ucf101
 from minimtvc.data import Dataset
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, a_few
+from minimtvc.files import building, require_unused
 
 CORPORA = ("msvd", "msrvtt", "mvad", "ucf101", "snli", "custom")
 CLIP_LIST = "clips.txt"
@@ -91,17 +91,11 @@ def prepare(
         tables = {s: table for s, table in text.splits.items() if any(table.values())}
         needs_features = corpus != "snli" and features is None
 
-        # Built aside and moved into place, so that a failure leaves no half of a folder.
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=out.parent, prefix=".preparing-") as scratch:
-            staged = Path(scratch, "dataset")
+        with building(out) as staged:
             Dataset(corpus, tables, features).save(staged)
             if needs_features:
                 (staged / CLIP_LIST).write_text("\n".join([*_keys(text), ""]), encoding="utf-8")
                 media.unpack_videos(matched, staged / "videos")
-            if out.exists():
-                out.rmdir()
-            staged.rename(out)
 
     if empty := [split for split, table in text.splits.items() if not table]:
         logger.warning("There is nothing for %s.", " or ".join(empty))
@@ -119,8 +113,7 @@ def _check_request(
         raise InputError("--multi-reference is for snli, and --course-split for msvd.")
     if limit is not None and limit < 3:
         raise InputError("--limit must be at least 3: one for each split.")
-    if out.is_file() or (out.exists() and any(out.iterdir())):
-        raise InputError(f"{out} is not empty, and is left as it is. Choose another --out.")
+    require_unused(out)
 
 
 def _keys(text: Corpus) -> list[str]:

@@ -1,6 +1,7 @@
 """Frame features: one (frames, width) array a clip, read from disk as they are needed."""
 
 import hashlib
+import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple, Self
@@ -124,6 +125,14 @@ class Features:
                     f"{self.name}: clip {clip!r} has features of width {frames.shape[1]}, "
                     f"but clip {self.clips[0]!r} has width {width}. They must all agree."
                 )
+            digest.update(f"{clip}{frames.shape}".encode() + frames.tobytes())
+        return digest.hexdigest()
+
+    def digest(self) -> str:
+        """Of every frame of every clip."""
+        digest = hashlib.sha256()
+        for clip in sorted(self.clips):
+            frames = self._read(clip, sys.maxsize)
             digest.update(f"{clip}{frames.shape}".encode() + frames.tobytes())
         return digest.hexdigest()
 

@@ -60,12 +60,12 @@ class Meteor:
 
     def score(self, predictions: Sequence[str], references: Sequence[Sequence[str]]) -> float:
         """The corpus score of tokenised sentences, from 0 to 1."""
-        statistics = [
-            self._ask(["SCORE", *own, prediction], replies=1)
-            for prediction, own in zip(predictions, references, strict=True)
-        ]
+        statistics = list(map(self.statistics, predictions, references))
         # One score a sentence comes back, and then the corpus's.
         return float(self._ask(["EVAL", *statistics], replies=len(statistics) + 1))
+
+    def statistics(self, prediction: str, references: Sequence[str]) -> str:
+        return self._ask(["SCORE", *references, prediction], replies=1)
 
     def close(self) -> None:
         self._process.kill()

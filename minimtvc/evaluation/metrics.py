@@ -6,16 +6,19 @@ from os import PathLike
 from pathlib import Path
 from typing import Self
 
+import numpy as np
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
+from minimtvc.backend import Array
 from minimtvc.data.coco import coco_rows, parse_json
 from minimtvc.data.tables import FilePath, Table, read_table, read_text
 from minimtvc.data.vocabulary import tokenize
 from minimtvc.errors import InputError, a_few
 from minimtvc.evaluation.meteor import JAVA_REMEDY, Meteor, meteor_problem
 from minimtvc.evaluation.ptb import ptb_tokenized, require_java
+from minimtvc.evaluation.statistics import Statistics, bleu_statistics, meteor_statistics
 
 METRICS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")
 
@@ -51,6 +54,19 @@ class Scorer:
         self, predictions: Mapping[str, str], references: Mapping[str, Sequence[str] | str]
     ) -> dict[str, float]:
         """One prediction and some references a clip. Returns each metric, times 100."""
+        predicted, expected = self._prepared(predictions, references)
+        return {name: 100 * self._compute(name, predicted, expected) for name in self.metrics}
+
+    def statistics(
+        self, predictions: Mapping[str, str], references: Mapping[str, Sequence[str] | str]
+    ) -> Statistics:
+        """What each clip adds to each metric, in the order of the references."""
+        predicted, expected = self._prepared(predictions, references)
+        return {name: self._statistics(name, predicted, expected) for name in self.metrics}
+
+    def _prepared(
+        self, predictions: Mapping[str, str], references: Mapping[str, Sequence[str] | str]
+    ) -> tuple[Table, Table]:
         _check_coverage(predictions, references)
         if len(references) == 1 and "CIDEr-D" in self.metrics:
             logger.warning(
@@ -63,24 +79,37 @@ class Scorer:
             predicted[key], expected[key] = [next(tokens)], [next(tokens) for _ in own]
         if wordless := [key for key, texts in expected.items() if not texts or not all(texts)]:
             raise InputError(f"A reference for {a_few(wordless)} is missing or has no words.")
-        return {name: 100 * self._compute(name, predicted, expected) for name in self.metrics}
+        return predicted, expected
 
     def _tokenized(self, sentences: list[str]) -> list[str]:
         if self.tokenizer == "ptb":
             return ptb_tokenized(sentences)
         return [" ".join(tokenize(sentence)) for sentence in sentences]
 
-    def _compute(
-        self, metric: str, predicted: dict[str, list[str]], expected: dict[str, list[str]]
-    ) -> float:
+    def _compute(self, metric: str, predicted: Table, expected: Table) -> float:
         if metric == "BLEU-4":
             return float(Bleu(4).compute_score(expected, predicted, verbose=0)[0][3])
         if metric == "METEOR":
-            self._meteor = self._meteor or Meteor()
             sentences = [sentence for (sentence,) in predicted.values()]
-            return self._meteor.score(sentences, list(expected.values()))
-        scorer = Rouge() if metric == "ROUGE-L" else Cider()  # pycocoevalcap's CIDEr is CIDEr-D
-        return float(scorer.compute_score(expected, predicted)[0])
+            return self._java().score(sentences, list(expected.values()))
+        return float(_clip_scores(metric, predicted, expected).mean())
+
+    def _statistics(self, metric: str, predicted: Table, expected: Table) -> Array:
+        pairs = [(predicted[key][0], references) for key, references in expected.items()]
+        if metric == "BLEU-4":
+            return np.array([bleu_statistics(*pair) for pair in pairs], float)
+        if metric == "METEOR":
+            return np.array([meteor_statistics(self._java().statistics(*pair)) for pair in pairs])
+        return np.column_stack([_clip_scores(metric, predicted, expected), np.ones(len(pairs))])
+
+    def _java(self) -> Meteor:
+        self._meteor = self._meteor or Meteor()
+        return self._meteor
+
+
+def _clip_scores(metric: str, predicted: Table, expected: Table) -> Array:
+    scorer = Rouge() if metric == "ROUGE-L" else Cider()  # pycocoevalcap's CIDEr is CIDEr-D
+    return scorer.compute_score(expected, predicted)[1]
 
 
 def score(
@@ -91,12 +120,19 @@ def score(
     tokenizer: str = "plain",
 ) -> dict[str, float]:
     """Score predictions against references, each a dict by clip, a table or COCO JSON."""
-    if isinstance(predictions, str | PathLike):
-        predictions = read_predictions(predictions)
-    if isinstance(references, str | PathLike):
-        references = _read(references)
+    predictions, references = as_predictions(predictions), as_references(references)
     with Scorer(metrics, tokenizer) as scorer:
         return scorer.score(predictions, references)
+
+
+def as_predictions(source: Mapping[str, str] | FilePath) -> Mapping[str, str]:
+    return read_predictions(source) if isinstance(source, str | PathLike) else source
+
+
+def as_references(
+    source: Mapping[str, Sequence[str] | str] | FilePath,
+) -> Mapping[str, Sequence[str] | str]:
+    return _read(source) if isinstance(source, str | PathLike) else source
 
 
 def read_predictions(path: FilePath) -> dict[str, str]:

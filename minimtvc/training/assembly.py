@@ -41,12 +41,12 @@ def assemble(
     """given: datasets that stand in for the config's folders. custom: `cell`, `attention`."""
     _check_task_names(config, extra_tasks)
     datasets = _open_datasets(config, given)
-    vocabulary, provenance = _vocabulary(config, datasets), _provenance(datasets)
+    vocabulary, provenance = _vocabulary(config, datasets, given), _provenance(datasets)
     examples: dict[str, Any] = {
-        task: _examples(config, task, dataset, "train", vocabulary)
+        task: task_examples(config, task, dataset, "train", vocabulary)
         for task, dataset in datasets.items()
     }
-    held_out = _examples(config, config.primary, datasets[config.primary], "val", vocabulary)
+    held_out = task_examples(config, config.primary, datasets[config.primary], "val", vocabulary)
     digests = {task: own.digest for task, own in examples.items()} | {"validation": held_out.digest}
     if (size := config.training.captions_per_clip) > 1 and "captioning" in examples:
         examples["captioning"] = GroupedDescriptions(examples["captioning"], size)
@@ -88,7 +88,7 @@ def _open_datasets(config: Config, given: Mapping[str, Dataset]) -> dict[str, Da
     for task in TASKS:
         folder = getattr(config.data, task)
         if task not in config.blocks:
-            if folder or task in given:
+            if (folder or task in given) and not _lends_words(config, task):
                 logging.getLogger(__name__).warning(
                     "The %s data is not used: this config has no mixing.%s.", task, task
                 )
@@ -111,8 +111,18 @@ def require_kind(task: str, dataset: Dataset) -> None:
         )
 
 
-def _vocabulary(config: Config, datasets: Mapping[str, Dataset]) -> Vocabulary:
-    texts = (data.sentences() for task, data in datasets.items() if task != "prediction")
+def _lends_words(config: Config, task: str) -> bool:
+    return config.data.one_vocabulary and task != "prediction" and task not in config.blocks
+
+
+def _vocabulary(
+    config: Config, datasets: Mapping[str, Dataset], given: Mapping[str, Dataset]
+) -> Vocabulary:
+    texts = [data.sentences() for task, data in datasets.items() if task != "prediction"]
+    for task in TASKS:
+        folder = getattr(config.data, task)
+        if _lends_words(config, task) and (folder or task in given):
+            texts.append((given.get(task) or Dataset.open(folder)).sentences())
     vocabulary = Vocabulary.of((s for text in texts for s in text), config.data.min_word_count)
     if len(vocabulary) == len(SPECIAL_WORDS):
         raise InputError(
@@ -129,7 +139,7 @@ def _provenance(datasets: Mapping[str, Dataset]) -> Provenance | None:
     return found[0].provenance if found else None
 
 
-def _examples(
+def task_examples(
     config: Config, task: str, dataset: Dataset, split: str, vocabulary: Vocabulary
 ) -> Any:
     data = config.data

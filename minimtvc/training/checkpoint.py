@@ -1,12 +1,11 @@
 """Checkpoints: named arrays and one JSON header in a `.npz` file, with no pickle."""
 
 import json
-import os
 import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -14,6 +13,7 @@ from pydantic import BaseModel, ConfigDict
 from minimtvc.backend import Array, array_module, to_host
 from minimtvc.data.features import Provenance
 from minimtvc.errors import InputError
+from minimtvc.files import replacing
 from minimtvc.layers import Layer
 from minimtvc.models import Architecture
 from minimtvc.training.config import Config
@@ -58,20 +58,6 @@ class Header(BaseModel):
         return Architecture(
             vocabulary_size=len(self.vocabulary), feature_size=width, **dict(self.config.model)
         )
-
-
-@contextmanager
-def replacing(path: Path) -> Iterator[IO[bytes]]:
-    """Write a file that takes the place of `path` only once it is whole."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            yield file
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
 
 
 def weight_arrays(model: Layer) -> dict[str, Array]:

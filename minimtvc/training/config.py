@@ -25,6 +25,7 @@ class DataConfig(Section):
     max_frames: Count = MAX_FRAMES
     max_words: Annotated[Count, Field(ge=2)] = MAX_WORDS
     min_word_count: Count = 2
+    one_vocabulary: bool = False  # also count the words of a task that is turned off
     seen_fraction: Annotated[Positive, Field(lt=1)] = 0.8
 
 

@@ -65,6 +65,16 @@ def flat_settings(config: Config) -> dict[str, Any]:
     return flat
 
 
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(read_text(path))
+    except tomllib.TOMLDecodeError as error:
+        raise InputError(
+            f"{path} is not valid TOML: {error}. Text needs plain quotes, and a Windows path "
+            "single ones."
+        ) from None
+
+
 def _read_settings(source: FilePath) -> dict[str, Any]:
     path = PRESET_FOLDER / f"{source}.toml" if source in PRESETS else Path(source)
     if (path / "config.toml").is_file():
@@ -73,14 +83,7 @@ def _read_settings(source: FilePath) -> dict[str, Any]:
         raise InputError(
             f"{source} is neither a preset nor a file. The presets are {', '.join(PRESETS)}."
         )
-    try:
-        settings = tomllib.loads(read_text(path))
-    except tomllib.TOMLDecodeError as error:
-        raise InputError(
-            f"{path} is not valid TOML: {error}. Text needs plain quotes, and a Windows path "
-            "single ones."
-        ) from None
-    if not settings:
+    if not (settings := read_toml(path)):
         raise InputError(f"{path} has no settings. Start from a run's config.toml.")
     _anchor_folders(settings, path.parent)
     return settings

@@ -11,7 +11,7 @@ from tqdm.auto import tqdm
 from minimtvc.data import Dataset, Features
 from minimtvc.data.examples import Sources
 from minimtvc.data.tables import FilePath
-from minimtvc.decoding import Ensemble, describe
+from minimtvc.decoding import Ensemble, Speaker, describe
 from minimtvc.errors import InputError
 from minimtvc.evaluation import METRICS, score
 from minimtvc.training.run import Run
@@ -86,26 +86,35 @@ def _describe(
     if beam is not None and temperature is not None:
         raise InputError("Give a beam width or a temperature, not both: sampling has no beam.")
     members = open_ensemble(runs)
-    task, config = "entailment" if features is None else "captioning", members[0].config
+    speaker, sources = open_speaker(members, features, device)
+    sources.check(keys)
+    width = members[0].config.decoding.beam_width if beam is None else beam
+    found = describe(speaker, sources, keys, beam=width, temperature=temperature, seed=seed)
+    return dict(tqdm(found, total=len(keys), desc="decoding", leave=False, delay=3, disable=None))
+
+
+def open_speaker(runs: Runs, features: Features | None, device: str) -> tuple[Speaker, Sources]:
+    """The runs as one speaker, and what feeds it: these clips or, given none, premises."""
+    members, task = open_ensemble(runs), "entailment" if features is None else "captioning"
     speakers = [run.model(task, device=device).tasks[task] for run in members]
     for run in members:
         if features is not None and run.provenance is not None:
             run.provenance.require_same(features.provenance, f"run {run}", features.name)
-    sources = Sources(
-        features, members[0].vocabulary, config.data.max_frames, config.data.max_words
-    )
-    sources.check(keys)
-    speaker = Ensemble(speakers) if len(speakers) > 1 else speakers[0]
-    width = config.decoding.beam_width if beam is None else beam
-    found = describe(speaker, sources, keys, beam=width, temperature=temperature, seed=seed)
-    return dict(tqdm(found, total=len(keys), desc=task, leave=False, delay=3, disable=None))
+    limits = members[0].config.data
+    sources = Sources(features, members[0].vocabulary, limits.max_frames, limits.max_words)
+    return Ensemble(speakers) if len(speakers) > 1 else speakers[0], sources
 
 
-def open_ensemble(runs: Runs) -> list[Run]:
+def open_runs(runs: Runs) -> list[Run]:
     listed = [runs] if isinstance(runs, Run | str | PathLike) else list(runs)
     members = [run if isinstance(run, Run) else Run(run) for run in listed]
     if not members:
         raise InputError("Give at least one run.")
+    return members
+
+
+def open_ensemble(runs: Runs) -> list[Run]:
+    members = open_runs(runs)
     for other in members[1:]:
         if other.vocabulary.words != members[0].vocabulary.words:
             raise InputError(

@@ -1,22 +1,20 @@
 """`train`: from a preset and dataset folders to a run folder."""
 
 import logging
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
-
-from filelock import FileLock, Timeout
 
 from minimtvc.backend import choose_device
 from minimtvc.data import Dataset
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, a_few
 from minimtvc.evaluation import METRICS, Scorer
+from minimtvc.files import locked, write_text
 from minimtvc.layers.attention import AttentionType
 from minimtvc.layers.cell import CellType
 from minimtvc.training.assembly import TaskBuilder, assemble
-from minimtvc.training.checkpoint import Header, read_header, replacing
+from minimtvc.training.checkpoint import Header, read_header
 from minimtvc.training.config import Config
 from minimtvc.training.config_files import config_text, load_config
 from minimtvc.training.loop import Loop
@@ -62,20 +60,21 @@ def train(
         settings = load_config(settings, {"training.select_by": select_by})
 
     assembly = assemble(settings, given, choose_device(device), custom, extra_tasks or {})
-    with _locked(folder), scorer:
+    with locked(folder / ".lock", f"Another training is writing to {folder}."), scorer:
         # Another process may have used the folder while the data was being read.
         if _checkpoint_to_resume(folder, resume) != stored:
             raise InputError(f"Another training has just written to {folder}. Try again.")
         loop = Loop(assembly, folder, scorer, progress)
         if stored and stored.resumption:
             require_same_data(assembly.data_digests, stored.resumption.data_digests, folder)
+            if assembly.header.vocabulary != stored.vocabulary:
+                raise InputError(f"{folder} cannot resume: the text gives another vocabulary now.")
             loop.restore(stored.resumption)
         else:
             if resume:
                 logging.getLogger(__name__).warning("Nothing to resume in %s: starting.", folder)
             (folder / LOG).write_bytes(b"")
-        with replacing(folder / CONFIG) as file:
-            file.write(config_text(settings).encode())
+        write_text(folder / CONFIG, config_text(settings))
         loop.run()
     return Run(folder, **custom)
 
@@ -105,14 +104,3 @@ def _scorer(select_by: tuple[str, ...], tokenizer: str) -> Scorer:
     if select_by == ("loss",):
         return Scorer(())
     return Scorer([name for name in METRICS if name != "METEOR" or name in select_by], tokenizer)
-
-
-@contextmanager
-def _locked(folder: Path) -> Iterator[None]:
-    folder.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(folder / ".lock").acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another training is writing to {folder}.") from None
-    with lock:
-        yield

@@ -21,13 +21,23 @@ from minimtvc.training.checkpoint import (
     save_checkpoint,
     weight_arrays,
 )
+from minimtvc.training.config import TrainingConfig
 from minimtvc.training.interrupts import deferred_interrupts
 from minimtvc.training.run import BEST, CONFIG, LAST, LOG
+from minimtvc.training.task import Task
 from minimtvc.training.validation import merit, validate
 
 # A run that ends between two validations is validated once more. A longer run would not have
 # been, so the best checkpoint that this displaces is kept for a resumed run to start from.
 DISPLACED = "best-before-end.npz"
+
+
+def schedule(settings: TrainingConfig, primary: Task) -> tuple[int, int]:
+    """The last step, and the steps between validations."""
+    epoch = primary.batches_per_epoch(settings.batch_size)
+    return settings.steps or settings.epochs * epoch, settings.validate_every or math.ceil(
+        epoch / 2
+    )
 
 
 class Loop:
@@ -38,9 +48,7 @@ class Loop:
         self.folder = folder
         self.scorer = scorer
         self.progress = progress
-        epoch = self.trainer.primary.batches_per_epoch(self.settings.batch_size)
-        self.last_step = self.settings.steps or self.settings.epochs * epoch
-        self.validate_every = self.settings.validate_every or math.ceil(epoch / 2)
+        self.last_step, self.validate_every = schedule(self.settings, self.trainer.primary)
         self.standing = Standing()
         self.validated_step = 0
 

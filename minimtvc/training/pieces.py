@@ -24,7 +24,7 @@ def in_pieces(work: Callable[..., None], groups: Iterable[tuple[Array, ...]]) ->
         else:  # small, or on a GPU, which is better off with the whole
             work(*arrays)
     if pieces:
-        with ThreadPoolExecutor(_threads()) as pool:
+        with ThreadPoolExecutor(min(MAX_THREADS, blas_threads())) as pool:
             list(pool.map(lambda piece: work(*piece), pieces))
 
 
@@ -35,9 +35,9 @@ def _cut(arrays: tuple[Array, ...]) -> Iterator[tuple[Array, ...]]:
         yield tuple(array[start : start + rows] for array in arrays)
 
 
-def _threads() -> int:
-    """As many as the matrix products have, so that OPENBLAS_NUM_THREADS limits both."""
-    return min(MAX_THREADS, max((blas["num_threads"] for blas in _blas().info()), default=1))
+def blas_threads() -> int:
+    """The matrix products' threads: the cores, unless OPENBLAS_NUM_THREADS says fewer."""
+    return int(max((blas["num_threads"] for blas in _blas().info()), default=1))
 
 
 @functools.cache

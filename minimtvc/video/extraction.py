@@ -14,7 +14,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from filelock import FileLock, Timeout
 from tqdm.auto import tqdm
 
 from minimtvc.backend import Array
@@ -22,6 +21,7 @@ from minimtvc.data.clip_ids import clip_id, look_up
 from minimtvc.data.features import MAX_FRAMES, Features, Provenance, full_backbone_name
 from minimtvc.data.tables import FilePath, read_first_column
 from minimtvc.errors import InputError, a_few
+from minimtvc.files import locked
 from minimtvc.video import backbones
 from minimtvc.video.frames import find_videos, sample_frames
 
@@ -88,12 +88,7 @@ def extract(
     # Each clip is kept in a file of its own until the end, since a killed process can leave an
     # HDF5 file that is being written unreadable.
     parts, made_by = out.with_name(f"{out.name}.parts"), (full_backbone_name(backbone), float(fps))
-    out.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        lock = FileLock(out.with_name(f".{out.name}.lock")).acquire(timeout=0)
-    except Timeout:
-        raise InputError(f"Another extraction is writing to {out}.") from None
-    with lock:
+    with locked(out.with_name(f".{out.name}.lock"), f"Another extraction is writing to {out}."):
         done = _done_before(out, parts, made_by)
         if todo := {clip: path for clip, path in found.items() if clip not in done}:
             network = backbones.Backbone(backbone, weights, device)

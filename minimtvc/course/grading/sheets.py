@@ -1,17 +1,12 @@
 """Writing marks down: a CSV for the class, and Gradescope's results.json for a student."""
 
-import csv
 import json
-import re
 from collections.abc import Mapping
 from pathlib import Path
 
 from minimtvc.course.grading.isolation import Mark
-
-# What a spreadsheet would turn into a formula, a number, a date or a truth value.
-_NOT_TEXT = re.compile(
-    r"[\W\d_]|(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d", re.I
-)
+from minimtvc.data.cells import csv_text
+from minimtvc.files import write_text
 
 
 def earned(marks: Mapping[str, Mark], points: Mapping[str, float]) -> dict[str, float]:
@@ -21,15 +16,12 @@ def earned(marks: Mapping[str, Mark], points: Mapping[str, float]) -> dict[str, 
 def write_csv(
     path: Path, marks: Mapping[str, Mapping[str, Mark]], points: Mapping[str, float]
 ) -> None:
-    # The byte-order mark is how Excel knows that the names are UTF-8.
-    with path.open("w", encoding="utf-8-sig", newline="") as file:
-        writer = csv.writer(file)
-        writer.writerow(["student", *map(_as_text, points), "total", "out of", "flags"])
-        for student, own in marks.items():
-            scores = list(earned(own, points).values())
-            numbers = [f"{x:g}" for x in (*scores, sum(scores), sum(points.values()))]
-            flags = "; ".join(f"{name} {flag}" for name in points for flag in own[name].flags)
-            writer.writerow([_as_text(student), *numbers, _as_text(flags)])
+    rows: list[list[str | float]] = [["student", *points, "total", "out of", "flags"]]
+    for student, own in marks.items():
+        scores = list(earned(own, points).values())
+        flags = "; ".join(f"{name} {flag}" for name in points for flag in own[name].flags)
+        rows.append([student, *scores, sum(scores), sum(points.values()), flags])
+    write_text(path, csv_text(rows))
 
 
 def write_gradescope(path: Path, marks: Mapping[str, Mark], points: Mapping[str, float]) -> None:
@@ -48,7 +40,3 @@ def write_gradescope(path: Path, marks: Mapping[str, Mark], points: Mapping[str,
     ]
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_text(json.dumps({"score": round(sum(scores.values()), 2), "tests": tests}, indent=2))
-
-
-def _as_text(cell: str) -> str:
-    return f"'{cell}" if _NOT_TEXT.match(cell) else cell

@@ -1,0 +1,80 @@
+"""The two kinds of work that go to another process or machine. Either can be begun again."""
+
+import json
+from pathlib import Path
+from typing import TypeAlias
+
+from minimtvc.data import Dataset
+from minimtvc.decoding import describe
+from minimtvc.errors import InputError, ToolError
+from minimtvc.evaluation.meteor import meteor_problem
+from minimtvc.experiments.experiment import FusionSettings
+from minimtvc.experiments.fusing import best_fusion
+from minimtvc.files import write_text
+from minimtvc.training.config import Config, Section
+from minimtvc.training.inference import open_speaker
+from minimtvc.training.launch import train
+from minimtvc.training.run import Run
+
+
+class Training(Section):
+    folder: Path
+    config: Config
+
+    @property
+    def name(self) -> str:
+        return self.folder.name
+
+    @property
+    def result(self) -> Path:
+        return self.folder / "finished"
+
+    def run(self, device: str) -> None:
+        if "METEOR" in self.config.training.select_by and (problem := meteor_problem()):
+            raise ToolError(
+                f"The table chooses checkpoints by METEOR, but on this worker {problem}."
+            )
+        resume = any(self.folder.glob("*"))
+        train(self.config, self.folder, resume=resume, device=device, progress=False)
+        write_text(self.result, "")
+
+
+class Decoding(Section):
+    """The test split, as one run or an ensemble describes it."""
+
+    result: Path
+    runs: tuple[Path, ...]
+    data: Path
+    fusion: FusionSettings | None = None
+    fusion_text: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return f"Decoding with {len(self.runs)} from {self.runs[0].name}"
+
+    def run(self, device: str) -> None:
+        dataset, first = Dataset.open(self.data), Run(self.runs[0])
+        speaker, sources = open_speaker(self.runs, dataset.features, device)
+        weight = None
+        if self.fusion and self.fusion_text:
+            text, weights = Dataset.open(self.fusion_text), self.fusion.weights
+            speaker = best_fusion(speaker, sources, first, dataset, text, weights, device)
+            weight = speaker.weight
+        beam = first.config.decoding.beam_width
+        sentences = dict(describe(speaker, sources, dataset.table("test"), beam=beam))
+        write_text(self.result, json.dumps({"sentences": sentences, "fusion_weight": weight}))
+
+
+Job: TypeAlias = Training | Decoding
+
+
+def attempt(job: Job, device: str) -> str | None:
+    """Do the job unless it is done. Returns why it failed, or None."""
+    try:
+        if not job.result.exists():
+            job.run(device)
+    except (InputError, ToolError, OSError) as error:
+        return str(error)
+    except Exception as error:  # whatever it is, the other jobs go on
+        return f"{type(error).__name__}: {error}"
+    return None

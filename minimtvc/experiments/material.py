@@ -1,0 +1,71 @@
+"""The datasets of an experiment, each with a digest that says whether a finished run used it."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from minimtvc.data import Dataset
+from minimtvc.data.shapes import shapes_world
+from minimtvc.data.tables import FilePath
+from minimtvc.errors import InputError
+from minimtvc.files import building
+from minimtvc.models.multitask import TASKS
+from minimtvc.training.assembly import require_kind
+
+
+def digest(*parts: Any) -> str:
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:10]
+
+
+@dataclass(frozen=True)
+class Material:
+    folder: Path
+    dataset: Dataset
+    digest: str
+
+    @property
+    def backbone(self) -> str:
+        """Such as "inception_v4", or the folder's name if the features do not say."""
+        features = self.dataset.features
+        recorded = features and features.backbone
+        return recorded.partition(".")[0] if recorded else self.folder.name
+
+    def count(self, split: str) -> int:
+        """Its clips or premises in a split."""
+        if not self.dataset.tables:
+            return len(self.dataset.require_features().clips)
+        return len(self.dataset.tables.get(split, ()))
+
+
+def open_materials(folders: Mapping[str, Sequence[FilePath]]) -> dict[str, list[Material]]:
+    """By task. Only captioning may have several: the same clips, with other features."""
+    materials = {task: [_open(task, f) for f in own] for task, own in folders.items() if own}
+    for first, other in pairwise(materials.get("captioning", [])):
+        if other.dataset.tables != first.dataset.tables:
+            raise InputError(
+                f"{first.folder} and {other.folder} have different tables. Feature sets can be "
+                "compared only on the same clips and captions."
+            )
+    backbones = [own.backbone for own in materials.get("captioning", [])]
+    if len(set(backbones)) < len(backbones):
+        raise InputError(f"Each --captioning needs another backbone, but they are {backbones}.")
+    return materials
+
+
+def shapes_folders(folder: Path) -> dict[str, list[FilePath]]:
+    if not folder.exists():
+        with building(folder) as staged:
+            shapes_world().save(staged)
+    return {task: [folder / task] for task in TASKS}
+
+
+def _open(task: str, folder: FilePath) -> Material:
+    dataset = Dataset.open(folder)
+    require_kind(task, dataset)
+    features = dataset.features and dataset.features.digest()
+    rows = {split: list(table.items()) for split, table in dataset.tables.items()}
+    return Material(Path(folder).resolve(), dataset, digest(rows, features))

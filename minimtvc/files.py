@@ -1,0 +1,64 @@
+"""Writing files so that a killed process, a full disk or a second writer spoils nothing."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+from filelock import FileLock, Timeout
+
+from minimtvc.errors import InputError
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """Write a file that takes the place of `path` only once it is whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    except OSError as error:
+        reason = f"Cannot write {path}: {error.strerror or error}. Any earlier version is unharmed."
+        raise OSError(error.errno, reason) from None
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+def require_unused(folder: Path) -> None:
+    if folder.is_file() or (folder.exists() and any(folder.iterdir())):
+        raise InputError(f"{folder} is not empty, and is left as it is. Choose another --out.")
+
+
+@contextmanager
+def building(folder: Path) -> Iterator[Path]:
+    """A path at which to make a new folder, which appears as `folder` only once it is whole."""
+    require_unused(folder)
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent, prefix=".unfinished-") as scratch:
+        yield Path(scratch, "folder")
+        if folder.exists():
+            folder.rmdir()
+        Path(scratch, "folder").rename(folder)
+
+
+@contextmanager
+def locked(lock: Path, refusal: str) -> Iterator[None]:
+    """Be the only holder of the lock, or refuse. The system frees it when its holder dies."""
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        held = FileLock(lock).acquire(timeout=0)
+    except Timeout:
+        raise InputError(refusal) from None
+    with held:
+        yield
