@@ -1,5 +1,8 @@
 """The exceptions that mean "fix your input or set-up", as opposed to "report a bug"."""
 
+import os
+import shlex
+import subprocess
 from collections.abc import Iterable
 
 
@@ -16,3 +19,8 @@ def a_few(names: Iterable[object], limit: int = 3) -> str:
     quoted = [repr(str(name)) for name in names]
     rest = f" and {len(quoted) - limit} more" if len(quoted) > limit else ""
     return ", ".join(quoted[:limit]) + rest
+
+
+def command_line(*words: object) -> str:
+    """A command for a message, quoted for this system's shell."""
+    return (subprocess.list2cmdline if os.name == "nt" else shlex.join)([str(w) for w in words])

@@ -1,6 +1,8 @@
+import time
 from dataclasses import replace
 
 import numpy as np
+import psutil
 
 from minimtvc.gradcheck.catalogue import TINY, tiny_batch
 from minimtvc.models import Model
@@ -48,8 +50,22 @@ def tiny_tasks(model, **blocks):
 
 def stored_arrays(path):
     with np.load(path) as stored:
-        return {name: stored[name].tobytes() for name in stored if name != "header"}
+        return {name: stored[name].tobytes() for name in stored if "/" in name}
 
 
 def timeless(log):
     return [{key: value for key, value in line.items() if key != "seconds"} for line in log]
+
+
+def wait_for(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.001)
+
+
+def is_alive(process):
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.NoSuchProcess:
+        return False

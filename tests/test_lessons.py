@@ -44,7 +44,7 @@ def test_a_lesson_is_stored_bare_and_holds_todays_starters(number):
     set_here = {
         m[1]: text for text in code if (m := re.search(r'exercises\.check\("(.*)"\)', text))
     }
-    assert set_here or "capstone" in LESSONS[number].name
+    assert set_here or LESSONS[number].stem in ("13-capstone", "14-speed")
     assert any("**Predict.**" in cell.source for cell in cells)
     for name, text in set_here.items():
         assert functions(text) == functions(exercises.starter(name)), name

@@ -83,4 +83,7 @@ def main(arguments: list[str] | None = None) -> None:
     except UnicodeEncodeError as error:
         sys.exit(f"Error: this locale cannot spell {error.object!a}. Set PYTHONUTF8=1.")
     except MemoryError:
-        sys.exit("Error: out of memory. Lower training.batch_size or model.hidden_size.")
+        sys.exit(
+            "Error: out of memory. To train, lower training.batch_size, data.max_frames or "
+            "model.hidden_size with --set. To decode, lower --beam, or give fewer runs."
+        )

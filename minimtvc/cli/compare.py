@@ -28,6 +28,5 @@ def compare(
         return
     print(f"{'':<8} {'A':>6} {'B':>6} {'A - B':>7}  {'95% interval':<16}  p")
     for metric, (a, b, difference, low, high, p) in found.items():
-        print(
-            f"{metric:<8} {a:6.2f} {b:6.2f} {difference:+7.2f}  [{low:+6.2f}, {high:+6.2f}]  {p:.2g}"
-        )
+        interval = f"[{low:+6.2f}, {high:+6.2f}]"
+        print(f"{metric:<8} {a:6.2f} {b:6.2f} {difference:+7.2f}  {interval}  {p:.2g}")

@@ -4,11 +4,18 @@ from importlib import metadata
 
 import minimtvc
 
-EXTRAS = {"lessons": ("jupyterlab", "ipywidgets", "nbconvert"), "video": ("av", "timm")}
+EXTRAS = {
+    "lessons": ("jupyterlab", "ipywidgets", "nbconvert"),
+    "video": ("av", "timm"),
+    "cluster": ("distributed",),
+}
 
 
 def doctor() -> None:
-    """Show what was found: the device, Java and the extras."""
+    """Show what was found: the device, Java and the extras.
+
+    Example: minimtvc doctor
+    """
     from minimtvc import backend
     from minimtvc.evaluation.meteor import JAVA_REMEDY, meteor_problem
 

@@ -4,7 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import minimtvc
-from minimtvc.cli.shared import Device, Weights, exit_if_any
+from minimtvc.cli.shared import Device, Weights, exit_if_any, resumable
 
 
 def extract(
@@ -23,15 +23,16 @@ def extract(
 
     Example: minimtvc extract my-videos --out data/mine/features.h5
     """
-    result = minimtvc.extract(
-        videos,
-        out,
-        backbone=backbone,
-        weights=weights,
-        only=only,
-        fps=fps,
-        max_frames=max_frames,
-        device=device,
-    )
+    with resumable():
+        result = minimtvc.extract(
+            videos,
+            out,
+            backbone=backbone,
+            weights=weights,
+            only=only,
+            fps=fps,
+            max_frames=max_frames,
+            device=device,
+        )
     print(f"{out} has {result.clips:,} clips.")
     exit_if_any(result.failed)

@@ -4,6 +4,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 import minimtvc
+from minimtvc.cli.shared import resumable
 
 
 def prepare(
@@ -32,16 +33,17 @@ def prepare(
 
     Example: minimtvc prepare msvd AllVideoDescriptions.txt YouTubeClips.tar --out data/msvd
     """
-    prepared = minimtvc.prepare(
-        corpus,
-        [*(sources or []), *(features or [])],
-        out,
-        download=download,
-        limit=limit,
-        seed=seed,
-        multi_reference=multi_reference,
-        course_split=course_split,
-        backbone=backbone,
-        fps=fps,
-    )
+    with resumable():
+        prepared = minimtvc.prepare(
+            corpus,
+            [*(sources or []), *(features or [])],
+            out,
+            download=download,
+            limit=limit,
+            seed=seed,
+            multi_reference=multi_reference,
+            course_split=course_split,
+            backbone=backbone,
+            fps=fps,
+        )
     print(prepared)

@@ -1,11 +1,10 @@
-import sys
 from pathlib import Path
 from typing import Annotated, Literal
 
 from typer import Argument, Option
 
 import minimtvc
-from minimtvc.cli.shared import Device, Folder, Settings, overrides_of
+from minimtvc.cli.shared import Device, Folder, Settings, overrides_of, resumable
 from minimtvc.errors import InputError
 
 EXPERIMENTS = "table1 to table4, shared-attention, frame-split, language-model, or a TOML file."
@@ -36,7 +35,7 @@ def reproduce(
 
     Example: minimtvc reproduce table1 --out runs/table1 --dry-run
     """
-    try:
+    with resumable():
         result = minimtvc.reproduce(
             experiment,
             out,
@@ -52,12 +51,9 @@ def reproduce(
             scheduler=scheduler,
             device=device,
         )
-    except KeyboardInterrupt:
-        print("Stopped. The same command carries on.", file=sys.stderr)
-        raise
     print(result.table, end="")
     if result.failed:
         raise InputError(
-            f"{len(result.failed)} runs failed, as the table's notes say. The others are kept, "
+            "Some runs failed, as the table's notes say. The others are kept, "
             "and the same command tries these again."
         )

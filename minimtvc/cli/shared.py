@@ -1,13 +1,16 @@
 """Options and output that several commands have in common."""
 
 import json
-from collections.abc import Mapping
+import signal
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 from typer import Argument, Option
 
-from minimtvc.errors import InputError, a_few
+from minimtvc.errors import InputError, a_few, command_line
 
 Runs = Annotated[
     list[Path], Argument(metavar="RUN...", help="A run folder. Several make an ensemble.")
@@ -27,6 +30,20 @@ Weights = Annotated[
 ]
 Tokenizer = Annotated[Literal["plain", "ptb"], Option(help="ptb is the COCO server's. Needs Java.")]
 AsJson = Annotated[bool, Option("--json", help="Print the scores as JSON.")]
+
+
+@contextmanager
+def resumable() -> Iterator[None]:
+    """For work that the same command takes up again. SIGTERM stops it as Ctrl-C does."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    except KeyboardInterrupt as interrupt:
+        again = f"Stopped. To go on: {command_line('minimtvc', *sys.argv[1:])}"
+        print(str(interrupt) or again, file=sys.stderr)
+        raise
+    finally:
+        signal.signal(signal.SIGTERM, previous)
 
 
 def overrides_of(settings: list[str] | None) -> dict[str, Any]:

@@ -38,7 +38,9 @@ def train(
             device=device,
         )
     except KeyboardInterrupt as interrupt:
-        print(interrupt, file=sys.stderr)
+        print(
+            str(interrupt) or "Stopped. Add --resume to go on from the last save.", file=sys.stderr
+        )
         raise
     criteria = ", ".join(run.config.training.select_by)
     print(f"{run.checkpoint} is from step {run.step}, the best on validation by {criteria}.")

@@ -1,6 +1,5 @@
 """`prepare`: from downloaded files to a dataset folder."""
 
-import shlex
 from collections.abc import Iterable
 from dataclasses import dataclass
 from os import PathLike
@@ -18,7 +17,7 @@ from minimtvc.corpora.snli import read_snli
 from minimtvc.corpora.ucf101 import read_ucf101
 from minimtvc.data import Dataset
 from minimtvc.data.tables import FilePath
-from minimtvc.errors import InputError, a_few
+from minimtvc.errors import InputError, a_few, command_line
 from minimtvc.files import building, require_unused
 
 CORPORA = ("msvd", "msrvtt", "mvad", "ucf101", "snli", "custom")
@@ -43,7 +42,7 @@ class Prepared:
         if self.needs_features:
             places = [str(path.resolve()) for path in self.videos] or ["FOLDER_OF_VIDEOS"]
             options = ["--only", self.folder / CLIP_LIST, "--out", self.folder / "features.h5"]
-            lines.append(f"Next: minimtvc extract {shlex.join(map(str, [*places, *options]))}")
+            lines.append(f"Next: minimtvc extract {command_line(*places, *options)}")
         return "\n".join(lines)
 
 

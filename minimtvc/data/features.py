@@ -13,6 +13,7 @@ from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, a_few
 
 MAX_FRAMES = 50
+FRAME_LIMIT = 10_000  # the most that a setting may ask for
 CACHE_BYTES = 256 * 2**20
 
 

@@ -10,6 +10,7 @@ import subprocess
 import tempfile
 import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -29,8 +30,15 @@ def meteor_problem() -> str | None:
     """Say why METEOR cannot run, or return None if it can."""
     java = shutil.which("java")
     # macOS has a `java` that only says that Java is missing.
-    if java is None or subprocess.run([java, "-version"], capture_output=True).returncode:
-        return "Java was not found"
+    try:
+        command = [java or "", "-version"]
+        if (
+            not java
+            or subprocess.run(command, capture_output=True, timeout=REPLY_SECONDS).returncode
+        ):
+            return "Java was not found"
+    except subprocess.TimeoutExpired:
+        return "Java does not answer"
     return None if _jar().exists() else "pycocoevalcap was installed without its METEOR jar"
 
 
@@ -70,13 +78,16 @@ class Meteor:
     def close(self) -> None:
         self._process.kill()
         self._reader.join()
-        self._process.communicate()
+        with suppress(OSError):  # what a dead Java was still to be sent
+            self._process.communicate()
         self._complaints.close()
 
     def _ask(self, fields: Sequence[str], replies: int) -> str:
         """Send one line. Returns the last of the lines that answer it."""
         assert self._process.stdin is not None
         reply = None
+        watchdog = threading.Timer(REPLY_SECONDS, self._process.kill)  # a full pipe blocks a write
+        watchdog.start()
         try:
             print(" ||| ".join(fields), file=self._process.stdin, flush=True)
             for _ in range(replies):
@@ -84,6 +95,8 @@ class Meteor:
                     break
         except (OSError, queue.Empty):
             reply = None
+        finally:
+            watchdog.cancel()
         if reply is None:
             self._complaints.seek(0)
             said = self._complaints.read(300).decode(errors="replace").strip()

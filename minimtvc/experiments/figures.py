@@ -34,7 +34,7 @@ def update_curves(logs: Mapping[str, Log], field: str, label: str, scale: str) -
     for task, axes in zip(tasks, panels, strict=False):
         for number, (run, log) in enumerate(logs.items()):
             if points := [(line["step"], line[field]) for line in log if line.get("task") == task]:
-                pieces = np.array_split(np.array(points), min(POINTS, len(points)))
+                pieces: list[Array] = np.array_split(np.array(points), min(POINTS, len(points)))
                 means = np.array([piece.mean(axis=0) for piece in pieces])
                 axes.plot(*means.T, color=f"C{number}", label=run, marker="." * (len(means) < 20))
         axes.set(title=task, xlabel="this task's updates", ylabel=label, yscale=scale)

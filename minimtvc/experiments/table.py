@@ -120,8 +120,8 @@ class Table:
 
         rows = [[a.label, b.label, *map(cell, found.values())] for a, b, found in self._tests]
         caption = (
-            f"The difference, its 95% interval and a two-sided p, from {SAMPLES:,} paired resamples "
-            "of the test split. No p is corrected for the number of tests."
+            f"The difference, its 95% interval and a two-sided p, from {SAMPLES:,} paired "
+            "resamples of the test split. No p is corrected for the number of tests."
         )
         return Grid("Differences", ["Model", "Against", *self.metrics], rows, caption)
 

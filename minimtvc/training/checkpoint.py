@@ -1,11 +1,10 @@
 """Checkpoints: named arrays and one JSON header in a `.npz` file, with no pickle."""
 
 import json
-import zipfile
-from collections.abc import Iterator, Mapping
+import zlib
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -78,13 +77,16 @@ def adam_arrays(model: Layer, trainer: Trainer) -> dict[str, Array]:
 def save_checkpoint(path: Path, header: Header, arrays: Mapping[str, Array]) -> None:
     contents = {name: to_host(array) for name, array in arrays.items()}
     contents["header"] = np.frombuffer(header.model_dump_json().encode(), np.uint8)
+    # The archive's own checksums notice damage, but are made afresh by whatever edits it.
+    checksums = json.dumps({name: _checksum(array) for name, array in contents.items()})
+    contents["checksums"] = np.frombuffer(checksums.encode(), np.uint8)
     with replacing(path) as file:
         np.savez(file, **contents)
 
 
 def read_header(path: Path) -> Header:
     with _opened(path) as stored:
-        fields = json.loads(stored["header"].tobytes())
+        fields = json.loads(stored("header").tobytes())
         if fields["format_version"] > FORMAT_VERSION:
             raise InputError(
                 f"{path} has format version {fields['format_version']}, and this minimtvc reads "
@@ -97,20 +99,34 @@ def read_into(arrays: Mapping[str, Array], path: Path) -> None:
     """Fill each array with the stored one of its name. The rest of the file is not read."""
     with _opened(path) as stored:
         for name, array in arrays.items():
-            found = stored[name] if name in stored else None  # noqa: SIM401 (`get` hides damage)
-            if found is None or found.shape != array.shape:
+            if (found := stored(name)).shape != array.shape:
                 raise InputError(f"{path} has no {name} of shape {array.shape}.")
             array[...] = array_module(array).asarray(found)
 
 
+def _checksum(array: Array) -> int:
+    return zlib.crc32(np.ascontiguousarray(array).data)
+
+
 @contextmanager
-def _opened(path: Path) -> Iterator[Any]:
+def _opened(path: Path) -> Iterator[Callable[[str], Array]]:
+    """Gives a function that reads one array, and checks it."""
     with path.open("rb") as file:
         try:
-            yield np.lib.npyio.NpzFile(file)
-        except InputError:
+            archive = np.lib.npyio.NpzFile(file, allow_pickle=False)
+            has_checksums = "checksums" in archive  # the earliest files of format 1 have none
+            checksums = json.loads(archive["checksums"].tobytes()) if has_checksums else None
+
+            def read(name: str) -> Array:
+                array = archive[name]
+                if checksums is not None and checksums[name] != _checksum(array):
+                    raise InputError(f"{path} was altered after it was saved, in its {name}.")
+                return array
+
+            yield read
+        except (InputError, MemoryError):
             raise
-        except (zipfile.BadZipFile, KeyError, ValueError, EOFError) as error:
+        except Exception as error:  # a changed byte can trip zipfile, NumPy or JSON in many ways
             raise InputError(
                 f"{path} is damaged, or is not a minimtvc checkpoint ({type(error).__name__}). "
                 "Copy it again from where it was made."

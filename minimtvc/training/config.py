@@ -6,10 +6,11 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from minimtvc.data.examples import MAX_WORDS
-from minimtvc.data.features import MAX_FRAMES
+from minimtvc.data.features import FRAME_LIMIT, MAX_FRAMES
 from minimtvc.decoding.beam import MAX_BEAM_WIDTH
 
 Count = Annotated[int, Field(ge=1, strict=True)]
+Width = Annotated[Count, Field(le=8192)]
 Positive = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]
 Criterion = Literal["BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D", "loss"]
 
@@ -22,16 +23,16 @@ class DataConfig(Section):
     captioning: Path | None = None
     prediction: Path | None = None
     entailment: Path | None = None
-    max_frames: Count = MAX_FRAMES
-    max_words: Annotated[Count, Field(ge=2)] = MAX_WORDS
+    max_frames: Annotated[Count, Field(le=FRAME_LIMIT)] = MAX_FRAMES
+    max_words: Annotated[Count, Field(ge=2, le=1000)] = MAX_WORDS
     min_word_count: Count = 2
     one_vocabulary: bool = False  # also count the words of a task that is turned off
     seen_fraction: Annotated[Positive, Field(lt=1)] = 0.8
 
 
 class ModelConfig(Section):
-    embedding_size: Count = 512
-    hidden_size: Count = 1024
+    embedding_size: Width = 512
+    hidden_size: Width = 1024
     attention: bool = True
     share_attention: tuple[Literal["prediction", "entailment"], ...] = ()
     init_range: Positive = 0.08

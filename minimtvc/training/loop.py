@@ -3,14 +3,13 @@
 import json
 import math
 import os
-import shlex
 import sys
 from pathlib import Path
 from typing import Any
 
 from tqdm.auto import tqdm
 
-from minimtvc.errors import InputError
+from minimtvc.errors import InputError, command_line
 from minimtvc.evaluation import Scorer
 from minimtvc.training.assembly import Assembly
 from minimtvc.training.checkpoint import (
@@ -103,6 +102,8 @@ class Loop:
         return block_has_ended and steps // every > self.validated_step // every
 
     def _validate_on_schedule(self) -> None:
+        if not (self.folder / LAST).exists():
+            self._save_last()  # a best.npz with no last.npz beside it could not be resumed
         try:
             self._validate()
         except Exception:
@@ -130,6 +131,8 @@ class Loop:
         self._say(f"Validation at step {step}: {shown}{' (best so far)' if is_best else ''}")
 
     def _save_last(self) -> None:
+        with (self.folder / LOG).open("ab") as log:
+            os.fsync(log.fileno())  # after a power cut, the log must reach as far as the checkpoint
         resumption = Resumption(
             updates={task: adam.updates for task, adam in self.trainer.optimizers.items()},
             standing=self.standing,
@@ -157,4 +160,4 @@ class Loop:
 
     def _how_to_resume(self) -> str:
         command = ["minimtvc", "train", self.folder / CONFIG, "--out", self.folder, "--resume"]
-        return f"Saved at step {self.trainer.steps}. To go on: {shlex.join(map(str, command))}"
+        return f"Saved at step {self.trainer.steps}. To go on: {command_line(*command)}"

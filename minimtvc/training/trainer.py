@@ -16,7 +16,13 @@ from minimtvc.errors import InputError
 from minimtvc.layers import Dropout
 from minimtvc.seeds import derive_seed
 from minimtvc.training.adam import Adam, clip_gradients, global_norm
+from minimtvc.training.divergence import first_non_finite
 from minimtvc.training.task import Task
+
+_DIVERGED = (
+    "Training diverged at update {} of {}: {}. The weights are as they were before it. "
+    "Lower the learning rate, or check the features."
+)
 
 
 class Update(NamedTuple):
@@ -83,7 +89,8 @@ class Trainer:
         # Fetched together, because every fetch makes the host wait for a GPU.
         loss, norm = to_host(array_module(norm).stack([loss, norm])).tolist()
         if not math.isfinite(loss + norm):
-            raise _diverged(task.name, adam, loss)
+            culprit = first_non_finite(adam.parameters, cache, loss)
+            raise InputError(_DIVERGED.format(adam.updates + 1, task.name, culprit))
         clip_gradients(parameters, norm, self.clip_norm)
         adam.step()
         return Update(task.name, adam.updates, loss, norm, time.perf_counter() - started)
@@ -94,15 +101,3 @@ class Trainer:
         while self.steps < goal:
             updates.append(self.update())
         return updates
-
-
-def _diverged(task: str, adam: Adam, loss: float) -> InputError:
-    culprit = "the loss"
-    if math.isfinite(loss):
-        sizes = {name: np.abs(to_host(p.grad)).max() for name, p in adam.parameters.items()}
-        worst = max(sizes, key=lambda name: np.nan_to_num(sizes[name], nan=np.inf))
-        culprit = f"the gradient of {worst}"
-    return InputError(
-        f"Training diverged at update {adam.updates + 1} of {task}: {culprit} is NaN or infinite. "
-        "The weights are as they were before it. Lower the learning rate, or check the features."
-    )

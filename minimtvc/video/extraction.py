@@ -18,7 +18,7 @@ from tqdm.auto import tqdm
 
 from minimtvc.backend import Array
 from minimtvc.data.clip_ids import clip_id, look_up
-from minimtvc.data.features import MAX_FRAMES, Features, Provenance, full_backbone_name
+from minimtvc.data.features import FRAME_LIMIT, MAX_FRAMES, Features, Provenance, full_backbone_name
 from minimtvc.data.tables import FilePath, read_first_column
 from minimtvc.errors import InputError, a_few
 from minimtvc.files import locked
@@ -76,8 +76,10 @@ def extract(
     device: str = "auto",
 ) -> Extracted:
     """Add these videos' features to `out`. only: a file that lists the clips wanted."""
-    if not 0 < fps < math.inf or max_frames < 1:
-        raise InputError("--fps and --max-frames must be above 0.")
+    if not 0 < fps < math.inf or not 1 <= max_frames <= FRAME_LIMIT:
+        raise InputError(
+            f"--fps and --max-frames must be above 0, and --max-frames at most {FRAME_LIMIT:,}."
+        )
     out, failed = Path(out), dict[str, str]()
     if out.suffix not in (".h5", ".hdf5"):
         raise InputError(f"--out {out}: name an .h5 file, such as {out / 'features.h5'}.")
@@ -137,4 +139,6 @@ def _gather(out: Path, parts: Path, made_by: tuple[str, float]) -> None:
         for earlier in layers[1:]:
             earlier.close()
         whole.replace(out)
+    for clip in parts.glob("*.npy"):  # first, so that none is ever left without made-by.json
+        clip.unlink()
     shutil.rmtree(parts)

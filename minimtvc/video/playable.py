@@ -22,7 +22,7 @@ def playable_copy(video: Path, stem: Path) -> Path:
             return Path(shutil.copyfile(video, stem.with_suffix(suffix)))
 
     copy, shrink = stem.with_suffix(".mp4"), min(1, LONGEST_SIDE / max(first.size))
-    with copy.open("wb") as file, av.open(file, "w", format="mp4") as container:
+    with copy.open("wb") as out, av.open(out, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=FPS, options={"preset": "veryfast"})
         # H.264 stores colour for squares of four pixels, so both sides must be even.
         stream.width, stream.height = (2 * max(1, round(side * shrink / 2)) for side in first.size)
