@@ -1,17 +1,19 @@
 # Every target sets up what it needs in .venv.
 PYTHON ?= python3
 BIN := .venv/bin
+# Small matrices gain little from a second thread, so two tests run at once, on a thread each.
+PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: demo test test-slow lint lab book
+.PHONY: demo test test-slow lint lab book gpu-check
 
 demo: .venv/has-base
 	$(BIN)/minimtvc demo
 
 test: .venv/has-dev
-	$(BIN)/pytest
+	$(PYTEST)
 
 test-slow: .venv/has-dev
-	$(BIN)/pytest -m slow
+	$(PYTEST) -m slow
 
 lint: .venv/has-dev
 	$(BIN)/ruff check .
@@ -24,6 +26,16 @@ lab: .venv/has-lessons
 
 book: .venv/has-lessons
 	$(BIN)/python tools/book.py book
+
+# DATA holds msvd-subset, ucf101-subset and snli-subset. With no GPU the tests would only skip.
+gpu-check: .venv/has-dev
+	$(BIN)/minimtvc doctor | grep "GPU: .*through CuPy" || { $(BIN)/minimtvc doctor; exit 1; }
+	$(BIN)/pytest -m gpu
+	$(BIN)/minimtvc train small-m-to-m --device gpu --out runs/gpu-check --resume \
+		--captioning "$(DATA)/msvd-subset" --prediction "$(DATA)/ucf101-subset" \
+		--entailment "$(DATA)/snli-subset"
+	$(BIN)/minimtvc evaluate runs/gpu-check --device gpu --data "$(DATA)/msvd-subset"
+	$(BIN)/python benchmarks/speed.py "$(DATA)" --device gpu --batches 20
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -127,10 +127,10 @@ def test_running_out_of_memory_names_the_settings(run, tmp_path):
     assert status == 1 and "out of memory" in err and "model.hidden_size" in err
 
 
-def test_a_diverging_run_names_the_tensor_and_keeps_its_checkpoint(run, tmp_path):
+def test_a_diverging_run_names_the_tensor_and_logs_no_bad_update(run, tmp_path):
     settings = ["--set=training.learning_rate=1e25", "--set=training.validate_every=1"]
     status, err = finish(start(*training(run, tmp_path, 8, *settings)))
-    assert status == 1 and "update 2 of prediction: the activation cache.encoder." in err
+    assert status == 1 and "update 2 of prediction: the activation cache.unrolled.states.0" in err
     assert logged(tmp_path) == 1
 
 
@@ -245,7 +245,7 @@ def test_a_stopped_preparation_leaves_no_folder_and_can_be_repeated(tmp_path, nu
         np.save(
             source / f"clip{clip}.npy", np.random.default_rng(clip).random((40, 1500), "float32")
         )
-    rows = "".join(f"clip{clip}\ta dog runs\n" for clip in range(100))
+    rows = "video\tcaption\n" + "".join(f"clip{clip}\ta dog runs\n" for clip in range(100))
     (source / "captions.tsv").write_text(rows, encoding="utf-8")
     arguments = ["prepare", "custom", source, "--out", tmp_path / "data"]
     process = start(*arguments)

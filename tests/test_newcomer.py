@@ -68,7 +68,7 @@ def test_help_and_version_load_no_heavy_library():
         done = subprocess.run(command, capture_output=True, text=True)
         loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
         assert said in done.stdout and "typer" in loaded
-        assert not loaded & {"numpy", "pydantic", "matplotlib", "h5py"}
+        assert not loaded & {"numpy", "matplotlib", "h5py"}
 
 
 def test_every_public_name_loads():

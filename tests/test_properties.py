@@ -1,6 +1,5 @@
 """Seeded property tests: the layers over random shapes and lengths, the readers over odd text."""
 
-
 import numpy as np
 import pytest
 from hypothesis import given, settings

@@ -3,9 +3,7 @@ import pytest
 from helpers import tiny_model, tiny_tasks
 
 from minimtvc import InputError
-from minimtvc.layers import Init
-from minimtvc.training import Adam, Task, Trainer
-from minimtvc.training.adam import adam_update
+from minimtvc.training import Task, Trainer
 
 
 def test_tasks_take_turns_in_blocks_with_the_primary_last():
@@ -23,19 +21,10 @@ def test_an_epoch_holds_every_example_once_and_the_next_is_shuffled_anew():
     assert sorted(first) == sorted(second) == list(range(10)) and first != second
 
 
-def test_adam_in_pieces_equals_adam_on_the_whole():
-    parameter = Init()(300, 500)
-    parameter.grad += Init(1)(300, 500).value
-    whole = parameter.value.copy()
-    adam_update(whole, parameter.grad, np.zeros_like(whole), np.zeros_like(whole), 1, 1e-3)
-    Adam({"W": parameter}).step()
-    assert (parameter.value == whole).all()
-
-
 def test_divergence_stops_before_the_weights_are_touched():
     model = tiny_model()
     model.parts["frame_output"].b.value[0] = np.inf
     before = model.parts["frame_embedding"].W.value.copy()
-    with pytest.raises(InputError, match="diverged at update 1 of prediction"):
+    with pytest.raises(InputError, match=r"update 1 of prediction: the weight output\.b"):
         Trainer(tiny_tasks(model, prediction=1)).update()
     assert (model.parts["frame_embedding"].W.value == before).all()

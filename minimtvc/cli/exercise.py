@@ -5,14 +5,20 @@ from typer import Argument, Exit, Option, Typer
 
 from minimtvc.errors import InputError
 
-app = Typer(no_args_is_help=True, help="List, start, check and grade exercises.")
+app = Typer(
+    no_args_is_help=True,
+    help="List, start, check and grade exercises.\n\nExample: minimtvc exercise start lstm-step",
+)
 
 Name = Annotated[str, Argument(help="An exercise's name, or an instructor's exercise file.")]
 
 
 @app.command("list")
 def list_all() -> None:
-    """List the exercises, in the order of the course."""
+    """List the exercises, in the order of the course.
+
+    Example: minimtvc exercise list
+    """
     from minimtvc.course.exercises.catalogue import EXERCISES
 
     for exercise in EXERCISES.values():

@@ -6,7 +6,10 @@ from typer import Exit, Option
 def gradcheck(
     seed: Annotated[int, Option(min=0, help="Draws the weights and inputs.")] = 0,
 ) -> None:
-    """Check the backward pass of every layer and task graph. Run it after editing one."""
+    """Check the backward pass of every layer and task graph. Run it after editing one.
+
+    Example: minimtvc gradcheck --seed 1
+    """
     from minimtvc.gradcheck import check_layer
     from minimtvc.gradcheck.catalogue import graph_examples, layer_examples
 

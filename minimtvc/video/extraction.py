@@ -21,7 +21,7 @@ from minimtvc.data.clip_ids import clip_id, look_up
 from minimtvc.data.features import FRAME_LIMIT, MAX_FRAMES, Features, Provenance, full_backbone_name
 from minimtvc.data.tables import FilePath, read_first_column
 from minimtvc.errors import InputError, a_few
-from minimtvc.files import locked
+from minimtvc.files import locked, write_text
 from minimtvc.video import backbones
 from minimtvc.video.frames import find_videos, sample_frames
 
@@ -94,8 +94,7 @@ def extract(
         done = _done_before(out, parts, made_by)
         if todo := {clip: path for clip, path in found.items() if clip not in done}:
             network = backbones.Backbone(backbone, weights, device)
-            parts.mkdir(exist_ok=True)
-            (parts / "made-by.json").write_text(json.dumps(made_by))
+            write_text(parts / "made-by.json", json.dumps(made_by))
             for clip, frames in features_of(todo, network, fps, max_frames, failed):
                 np.save(parts / ".partial.npy", frames)
                 (parts / ".partial.npy").replace(parts / f"{clip}.npy")
@@ -117,7 +116,7 @@ def _listed(found: dict[str, Path], listing: Path, failed: dict[str, str]) -> di
 def _done_before(out: Path, parts: Path, made_by: tuple[str, float]) -> set[str]:
     done, now = {file.stem for file in parts.glob("[!.]*.npy")}, Provenance(0, *made_by)
     if done:
-        before = Provenance(0, *json.loads((parts / "made-by.json").read_text()))
+        before = Provenance(0, *json.loads((parts / "made-by.json").read_bytes()))
         before.require_same(now, str(parts), "this command")
     if out.exists():
         stored = Features.open(out)

@@ -37,5 +37,5 @@ def mark_in_own_process(exercise: str, answer: Path, seed: int, seconds: float) 
             return Mark(0, f"Stopped at the time limit of {seconds:g} s.", ("ran out of time",))
         if not result.exists():
             return Mark(0, f"The process ended with status {ended.returncode}.", ("crashed",))
-        share, feedback, flags = json.loads(result.read_text())
+        share, feedback, flags = json.loads(result.read_bytes())
     return Mark(share, f"From {answer.name}: {feedback}", tuple(flags))

@@ -38,5 +38,6 @@ def write_gradescope(path: Path, marks: Mapping[str, Mark], points: Mapping[str,
         }
         for name, mark in marks.items()
     ]
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(json.dumps({"score": round(sum(scores.values()), 2), "tests": tests}, indent=2))
+    write_text(
+        path, json.dumps({"score": round(sum(scores.values()), 2), "tests": tests}, indent=2)
+    )

@@ -21,5 +21,5 @@ if __name__ == "__main__":
         exercise, lambda: load_answer(Path(answer_file), exercise.answer_names), generator
     )
     flags = result.flags if result.loaded else ["does not load"]
-    Path(result_file).write_text(json.dumps([result.score, repr(result), flags]))
+    Path(result_file).write_bytes(json.dumps([result.score, repr(result), flags]).encode())
     os._exit(0)  # without waiting for any thread that the answer has left running
