@@ -27,7 +27,7 @@ class AttentionMap(NamedTuple):
     weights: Array
 
 
-def update_curves(logs: Mapping[str, Log], field: str, label: str, scale: str) -> Picture:
+def update_curves(logs: Mapping[str, Log], field: str, label: str) -> Picture:
     """A panel a task, and a line a run."""
     tasks = sorted({line["task"] for log in logs.values() for line in log if "task" in line})
     figure, panels = _panels(len(tasks))
@@ -37,7 +37,7 @@ def update_curves(logs: Mapping[str, Log], field: str, label: str, scale: str) -
                 pieces: list[Array] = np.array_split(np.array(points), min(POINTS, len(points)))
                 means = np.array([piece.mean(axis=0) for piece in pieces])
                 axes.plot(*means.T, color=f"C{number}", label=run, marker="." * (len(means) < 20))
-        axes.set(title=task, xlabel="this task's updates", ylabel=label, yscale=scale)
+        axes.set(title=task, xlabel="this task's updates", ylabel=label)
     return _picture(_with_legend(figure), f"{label}, by task")
 
 

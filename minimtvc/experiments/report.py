@@ -46,8 +46,8 @@ def report(
     values: dict[str, Any] = {
         "runs": list(named),
         "missing": missing,
-        "losses": figures.update_curves(logs, "loss", "training loss", "linear"),
-        "norms": figures.update_curves(logs, "grad_norm", "gradient norm", "log"),
+        "losses": figures.update_curves(logs, "loss", "training loss"),
+        "norms": figures.update_curves(logs, "grad_norm", "gradient norm"),
         "validation": figures.validation_curves(logs, {n: run.step for n, run in named.items()}),
         "measured": first.primary in datasets and _measured(named, datasets, split, device),
     }
