@@ -4,7 +4,7 @@ name: minimtvc
 channels:
   - conda-forge
 dependencies:
-  - python>=3.11,<3.14
+  - python>=3.11
   - filelock
   - h5py
   - ipywidgets
