@@ -1,14 +1,15 @@
 import numpy as np
 import pytest
-import torch
 from helpers import VARIANTS, tiny_model, tiny_tasks
-from torch_oracle import Oracle
 
 from minimtvc.gradcheck.catalogue import tiny_batch
 from minimtvc.gradcheck.numerical import relative_error
 from minimtvc.layers import Dropout, Packing
 from minimtvc.models.multitask import TASKS
 from minimtvc.training import Trainer
+
+torch = pytest.importorskip("torch")
+Oracle = pytest.importorskip("torch_oracle").Oracle
 
 
 def masks_of(task, batch, cache):

@@ -1,8 +1,8 @@
+import importlib
 import inspect
 from dataclasses import replace
 from pathlib import Path
 
-import homework_by_autograd
 import numpy as np
 import practice_answers
 import pytest
@@ -20,6 +20,11 @@ PRACTICE, HOMEWORK, HUNTS = (
     for kind in ("practice", "homework", "find the bug")
 )
 INSTRUCTORS = Path(__file__).parents[1] / "examples" / "new_exercise.py"
+
+
+def by_autograd(identifier):
+    pytest.importorskip("torch")
+    return importlib.import_module("homework_by_autograd").answer(identifier)
 
 
 def defined_by(text):
@@ -49,7 +54,7 @@ def test_practice_passes_when_right_and_fails_when_wrong(name):
 
 @pytest.mark.parametrize("name", HOMEWORK)
 def test_homework_passes_when_right_and_earns_part_when_partly_wrong(name):
-    forward, backward = homework_by_autograd.answer(name.replace("-", "_"))
+    forward, backward = by_autograd(name.replace("-", "_"))
     result = exercises.check(name, forward, backward, seed=0)
     assert result.score == 1 and result.flags == ["uses torch"]
 
@@ -165,9 +170,7 @@ def test_a_right_substitute_gives_our_gradients_and_a_wrong_one_does_not(role, n
 @pytest.mark.parametrize("name", ["rnn-step", "gru", "peephole-lstm", "multiplicative-attention"])
 def test_every_other_part_fits_the_model(name):
     identifier = name.replace("-", "_")
-    answer = (
-        [vars(practice_answers)] if name in PRACTICE else homework_by_autograd.answer(identifier)
-    )
+    answer = [vars(practice_answers)] if name in PRACTICE else by_autograd(identifier)
     part = exercises.as_part(name, *answer, checked=False)
     role = "cell" if issubclass(part, layers.Cell) else "attention"
     graph = Model(TINY, ["prediction"], **{role: part}).tasks["prediction"]
