@@ -11,7 +11,7 @@ from planted_bugs import SOURCE
 
 from minimtvc.course import exercises
 from minimtvc.course.grading import grade
-from minimtvc.course.grading.sheets import _as_text
+from minimtvc.data.cells import csv_text
 
 LIBRARY_CALL = """
 from minimtvc.decoding import perplexity as theirs
@@ -105,7 +105,7 @@ def test_by_default_what_was_handed_in_is_graded_and_an_instructors_file_can_be(
 
 @pytest.mark.parametrize("name", ["=A1", "+1", "-x", "@x", "\tx", "007", "1e5", "TRUE", "march 1"])
 def test_names_stay_text_in_a_spreadsheet(name):
-    assert _as_text(name) == f"'{name}" and _as_text("April Jones") == "April Jones"
+    assert csv_text([[name, "April Jones", -1.5]]) == f"\ufeff'{name},April Jones,-1.5\r\n"
 
 
 @pytest.mark.slow

@@ -116,4 +116,4 @@ import minimtvc.layers, minimtvc.models, minimtvc.decoding, minimtvc.gradcheck
 print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)
 """
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
-    assert set(loaded.split()) - {"numpy"} == {"minimtvc"}
+    assert set(loaded.split()) - {"numpy", "_missing_stdlib_info"} == {"minimtvc"}

@@ -23,10 +23,12 @@ def film(
 ):
     """Frame k comes at milliseconds[k]. Its left half has brightness 10 k; its right is white."""
     with av.open(str(path), "w") as container:
+        container.metadata["title"] = "cafe"
         sound = container.add_stream("aac", rate=8000) if audio_first else None
         stream = container.add_stream(codec, rate=10)
-        stream.width, stream.height, stream.pix_fmt = *size, pixels
-        stream.codec_context.time_base = Fraction(1, 1000)
+        context = stream.codec_context
+        context.width, context.height, context.pix_fmt = *size, pixels
+        context.time_base = Fraction(1, 1000)
         if rotation:
             stream.set_display_rotation(rotation)
         if sound:
@@ -45,6 +47,13 @@ def film(
 
 def shown(path):
     return [round(picture.getpixel((2, 2))[0] / 10) for picture in sample_frames(path, 3)]
+
+
+def test_a_title_that_is_not_utf_8_does_no_harm(tmp_path):
+    path = film(tmp_path / "old.mkv", range(0, 1000, 100))
+    assert b"cafe" in path.read_bytes()
+    path.write_bytes(path.read_bytes().replace(b"cafe", b"caf\xe9"))
+    assert shown(path) == [0, 3, 6]
 
 
 class MeanColour:

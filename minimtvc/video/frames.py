@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 from minimtvc.data.clip_ids import clip_id, is_video, visible_files
 from minimtvc.data.tables import FilePath
@@ -33,12 +33,20 @@ def find_videos(places: FilePath | Iterable[FilePath]) -> dict[str, Path]:
     return videos
 
 
+def open_container(file: IO[bytes]) -> Any:
+    """Old videos have titles that are not UTF-8. PyAV 18 must be told to allow that."""
+    try:
+        return need("av").open(file, metadata_errors="replace")
+    except TypeError:  # later releases always allow it, and have dropped the option
+        return need("av").open(file)
+
+
 def sample_frames(path: Path, fps: float) -> Iterator[Any]:
     """Yield upright RGB pictures (PIL images). It decodes only as far as it is asked to."""
     av = need("av")
     try:
         # Given an open file, FFmpeg cannot take a colon in the name for a protocol.
-        with path.open("rb") as file, av.open(file, metadata_errors="replace") as container:
+        with path.open("rb") as file, open_container(file) as container:
             if not container.streams.video:
                 raise InputError(f"{path} has no video stream.")
             stream = container.streams.video[0]

@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from minimtvc.video.extra import need
-from minimtvc.video.frames import sample_frames
+from minimtvc.video.frames import open_container, sample_frames
 
 FPS, LONGEST_SIDE = 25, 640
 PLAYABLE = {(".mp4", "h264"), (".webm", "vp8"), (".webm", "vp9")}
@@ -16,7 +16,7 @@ def playable_copy(video: Path, stem: Path) -> Path:
     pictures = sample_frames(video, FPS)
     first = next(pictures)  # refuses a broken file by name
     av, suffix = need("av"), video.suffix.lower()
-    with video.open("rb") as file, av.open(file, metadata_errors="replace") as container:
+    with video.open("rb") as file, open_container(file) as container:
         codec = container.streams.video[0].codec_context
         if (suffix, codec.name) in PLAYABLE and codec.pix_fmt == "yuv420p":
             return Path(shutil.copyfile(video, stem.with_suffix(suffix)))
@@ -25,8 +25,9 @@ def playable_copy(video: Path, stem: Path) -> Path:
     with copy.open("wb") as out, av.open(out, "w", format="mp4") as container:
         stream = container.add_stream("libx264", rate=FPS, options={"preset": "veryfast"})
         # H.264 stores colour for squares of four pixels, so both sides must be even.
-        stream.width, stream.height = (2 * max(1, round(side * shrink / 2)) for side in first.size)
-        stream.pix_fmt = "yuv420p"
+        codec = stream.codec_context
+        codec.width, codec.height = (2 * max(1, round(side * shrink / 2)) for side in first.size)
+        codec.pix_fmt = "yuv420p"
         for picture in itertools.chain([first], pictures):
             container.mux(stream.encode(av.VideoFrame.from_image(picture)))
         container.mux(stream.encode())

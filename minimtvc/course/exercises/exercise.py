@@ -69,7 +69,9 @@ class Exercise(ABC):
     def is_shortcut(self, code: CodeType) -> bool:
         """Would a call to this function stand in for the student's own work?"""
         file = Path(code.co_filename)
-        is_library = file.is_relative_to(PACKAGE) and not file.is_relative_to(PACKAGE / "course")
+        # `kernels` only wraps a function, which is then judged by its own name.
+        is_exempt = any(file.is_relative_to(PACKAGE / part) for part in ("course", "kernels"))
+        is_library = file.is_relative_to(PACKAGE) and not is_exempt
         return is_library and code.co_name not in HELPERS
 
     def flags(self, answer: Answer, generator: np.random.Generator) -> list[str]:
