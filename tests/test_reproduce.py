@@ -136,6 +136,16 @@ def test_every_built_in_experiment_runs(name, in_this_process, no_java, folders,
     assert ("language model's weight" in str(result.table)) == (name == "language-model")
 
 
+def test_a_row_runs_alone_without_the_data_of_the_others(
+    in_this_process, no_java, folders, tmp_path
+):
+    options = {"scale": "small", "seeds": 1, "overrides": QUICK, "rows": "attention"}
+    result = minimtvc.reproduce(
+        "language-model", tmp_path / "out", captioning=folders["captioning"], **options
+    )
+    assert [row[1] for row in result.table.grids[0].rows] == ["mean of 1", *["not finished"] * 3]
+
+
 def test_fusion_multiplies_the_probabilities():
     class Fixed(list):
         def advance(self, progress, words):

@@ -42,8 +42,9 @@ def validation_merit(candidate: Candidate) -> float:
     return fmean(map(best, candidate.trainings))
 
 
-def is_trained(line: Line) -> bool:
-    return all(training.result.exists() for training in line.trainings)
+def can_decode(line: Line) -> bool:
+    has_text = line.row.fusion is None or line.row.fusion.text in line.data
+    return has_text and all(training.result.exists() for training in line.trainings)
 
 
 def winner_of(line: Line) -> Candidate:
@@ -68,7 +69,7 @@ def decodings(line: Line) -> list[Decoding]:
 
 def outcome_of(line: Line, scorer: Scorer) -> Outcome | None:
     """None unless all of the row is done: a mean over the seeds that survived would mislead."""
-    jobs = decodings(line) if is_trained(line) else []
+    jobs = decodings(line) if can_decode(line) else []
     if not jobs or not all(job.result.exists() for job in jobs):
         return None
     references, systems = line.data[line.config.primary].dataset.table("test"), []

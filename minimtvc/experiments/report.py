@@ -100,7 +100,7 @@ def _measured(
                 shown = [_attention(graph, examples, key, sentences[key]) for key in keys]
                 maps.append(figures.attention_maps(name, shown))
     return {
-        "grid": _checks(results, split),
+        "grid": _checks(results, f"the {split} split of {Path(datasets[primary].name).name}"),
         "cosines": cosines and figures.cosine_dots(cosines),
         "maps": maps,
         "groups": _by_winner(results),
@@ -116,7 +116,7 @@ def _attention(graph: Any, examples: Descriptions, key: str, sentence: str) -> f
     return figures.AttentionMap(textwrap.shorten(key, 45, placeholder="…"), words, premise, weights)
 
 
-def _checks(results: Mapping[str, Scored], split: str) -> Grid:
+def _checks(results: Mapping[str, Scored], data: str) -> Grid:
     rows = []
     for name, (sentences, scores, shuffled, _) in results.items():
         distinct = f"{len(set(sentences.values()))} of {len(sentences)}"
@@ -125,9 +125,7 @@ def _checks(results: Mapping[str, Scored], split: str) -> Grid:
         f"In brackets: the score with the inputs shuffled, as a mean of {SHUFFLES} shuffles. If it "
         "is nearly as high, or few sentences are distinct, the model hardly uses its input."
     )
-    return Grid(
-        f"Scores on the {split} split", ["Run", "Distinct sentences", *scores], rows, caption
-    )
+    return Grid(f"Scores on {data}", ["Run", "Distinct sentences", *scores], rows, caption)
 
 
 def _by_winner(results: Mapping[str, Scored]) -> dict[str, list[str]]:

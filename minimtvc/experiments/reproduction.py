@@ -18,7 +18,7 @@ from minimtvc.experiments.estimates import estimates_sheet
 from minimtvc.experiments.experiment import load_experiment
 from minimtvc.experiments.jobs import Decoding, Job, Training
 from minimtvc.experiments.material import open_materials, shapes_folders
-from minimtvc.experiments.outcomes import decodings, is_trained, outcome_of
+from minimtvc.experiments.outcomes import can_decode, decodings, outcome_of
 from minimtvc.experiments.plan import Line, Planner, require_data
 from minimtvc.experiments.sheets import Sheet
 from minimtvc.experiments.table import Table
@@ -80,7 +80,7 @@ def reproduce(
         lines, chosen = plan(folder / "shapes")
         crew = ClusterCrew(scheduler, device) if scheduler else LocalCrew(jobs, device)
         failed = _work(crew, "training", _trainings(chosen))
-        ready = [job for line in chosen if is_trained(line) for job in decodings(line)]
+        ready = [job for line in chosen if can_decode(line) for job in decodings(line)]
         failed |= _work(crew, "decoding", _each_once(ready))
         with Scorer(described.metrics, lines[0].config.training.tokenizer) as scorer:
             outcomes = {line.name: found for line in lines if (found := outcome_of(line, scorer))}
