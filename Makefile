@@ -19,6 +19,7 @@ lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 
 lab: .venv/has-lessons
 	$(BIN)/minimtvc lessons my-course

@@ -18,6 +18,7 @@ from helpers import TINY_SETTINGS, is_alive, stored_arrays, timeless, wait_for
 import minimtvc
 from minimtvc import InputError, Run
 from minimtvc.data import Features
+from minimtvc.data.shapes import shapes_world
 from minimtvc.decoding.fusion import Fusion
 from minimtvc.experiments import crews, jobs
 from minimtvc.experiments.experiment import BUILT_IN, load_experiment
@@ -144,6 +145,14 @@ def test_a_row_runs_alone_without_the_data_of_the_others(
         "language-model", tmp_path / "out", captioning=folders["captioning"], **options
     )
     assert [row[1] for row in result.table.grids[0].rows] == ["mean of 1", *["not finished"] * 3]
+
+
+def test_a_model_that_always_says_the_same_is_pointed_out(reproduce, in_this_process, tmp_path):
+    data = shapes_world(train_clips=4, held_out=20, unlabelled_clips=1, train_premises=1).captioning
+    blank = Features({clip: np.zeros((2, 3)) for clip in data.features.clips})
+    replace(data, features=blank).save(tmp_path / "blank")
+    table = reproduce(rows="alone", seeds=1, captioning=tmp_path / "blank").table
+    assert "only 1 distinct among its 20 sentences" in str(table)
 
 
 def test_fusion_multiplies_the_probabilities():

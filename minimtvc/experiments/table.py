@@ -84,6 +84,13 @@ class Table:
         notes = [f"{name} failed. {problem}" for name, problem in self.failures.items()]
         if len(self.metrics) < len(self.experiment.metrics):
             notes.append("METEOR is left out, because it needs Java.")
+        for line, outcome in self._done:
+            said = [system.sentences.values() for system in outcome.seeds]
+            if (fewest := min(len(set(own)) for own in said)) <= len(said[0]) / 20:
+                notes.append(
+                    f"A seed of “{line.label}” has only {fewest} distinct among its {len(said[0])} "
+                    "sentences, so it hardly uses its input."
+                )
         notes += caveats(self.experiment, [line for line, _ in self._done] or self.lines)
         return Sheet(self.experiment.title, [grid for grid in grids if grid.rows], notes)
 
