@@ -257,3 +257,19 @@ def test_a_stopped_preparation_leaves_no_folder_and_can_be_repeated(tmp_path, nu
         assert "To go on: minimtvc prepare" in err and not any(tmp_path.glob(".unfinished-*"))
     assert finish(start(*arguments))[0] == 0
     assert Dataset.open(tmp_path / "data").features.digest() == Features.open(source).digest()
+
+
+def test_an_interrupt_that_lands_while_an_object_is_freed_is_not_lost(tmp_path):
+    unlucky = """
+import minimtvc, signal, time
+class Unlucky:
+    def __del__(self):
+        signal.raise_signal(signal.SIGTERM)
+def prepare(*_, **__):
+    Unlucky()
+    for _ in range(500):
+        time.sleep(0.01)
+minimtvc.prepare = prepare
+"""
+    status, err = finish(start("prepare", "custom", "--out", tmp_path, before=unlucky))
+    assert status and "To go on: minimtvc prepare" in err

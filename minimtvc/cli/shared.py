@@ -3,6 +3,7 @@
 import json
 import signal
 import sys
+import threading
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -36,6 +37,16 @@ AsJson = Annotated[bool, Option("--json", help="Print the scores as JSON.")]
 def resumable() -> Iterator[None]:
     """For work that the same command takes up again. SIGTERM stops it as Ctrl-C does."""
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    report_ignored = sys.unraisablehook
+
+    def interrupt_again(ignored: Any) -> None:
+        # Python drops an exception that is raised while it frees an object, Ctrl-C's included.
+        if ignored.exc_type is KeyboardInterrupt:
+            threading.Timer(0.02, signal.raise_signal, [signal.SIGTERM]).start()
+        else:
+            report_ignored(ignored)
+
+    sys.unraisablehook = interrupt_again
     try:
         yield
     except KeyboardInterrupt as interrupt:
@@ -43,6 +54,7 @@ def resumable() -> Iterator[None]:
         print(str(interrupt) or again, file=sys.stderr)
         raise
     finally:
+        sys.unraisablehook = report_ignored
         signal.signal(signal.SIGTERM, previous)
 
 
