@@ -11,6 +11,7 @@ import tempfile
 import threading
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -29,13 +30,10 @@ def _jar() -> Path:
 def meteor_problem() -> str | None:
     """Say why METEOR cannot run, or return None if it can."""
     java = shutil.which("java")
-    # macOS has a `java` that only says that Java is missing.
+    ask_version = partial(subprocess.run, capture_output=True, timeout=REPLY_SECONDS)
     try:
-        command = [java or "", "-version"]
-        if (
-            not java
-            or subprocess.run(command, capture_output=True, timeout=REPLY_SECONDS).returncode
-        ):
+        # macOS has a `java` that only says that Java is missing.
+        if java is None or ask_version([java, "-version"]).returncode:
             return "Java was not found"
     except subprocess.TimeoutExpired:
         return "Java does not answer"
@@ -68,7 +66,7 @@ class Meteor:
 
     def score(self, predictions: Sequence[str], references: Sequence[Sequence[str]]) -> float:
         """The corpus score of tokenised sentences, from 0 to 1."""
-        statistics = list(map(self.statistics, predictions, references))
+        statistics = [self.statistics(*pair) for pair in zip(predictions, references, strict=True)]
         # One score a sentence comes back, and then the corpus's.
         return float(self._ask(["EVAL", *statistics], replies=len(statistics) + 1))
 

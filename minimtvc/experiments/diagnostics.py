@@ -10,6 +10,7 @@ from minimtvc.data import Dataset
 from minimtvc.evaluation import Scorer
 from minimtvc.evaluation.statistics import corpus_score
 from minimtvc.layers import Parameter
+from minimtvc.layers.dropout import NO_DROPOUT
 from minimtvc.models import Model
 from minimtvc.training import Task
 from minimtvc.training.assembly import task_examples
@@ -54,7 +55,7 @@ def gradient_cosines(
     def gradient(task: Task, update: int, shared: list[Parameter]) -> Array:
         task.graph.zero_grad()
         batch = task.batch(update, run.config.training.batch_size, seed=0)
-        task.graph.backward(1.0, model.tasks[task.name].forward(batch)[1])
+        task.graph.backward(1.0, task.graph.forward(batch, NO_DROPOUT)[1])
         vector = np.concatenate([to_host(parameter.grad).ravel() for parameter in shared])
         return vector / max(float(np.linalg.norm(vector)), 1e-30)
 

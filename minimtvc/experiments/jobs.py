@@ -34,8 +34,7 @@ class Training(Section):
             raise ToolError(
                 f"The table chooses checkpoints by METEOR, but on this worker {problem}."
             )
-        resume = any(self.folder.glob("*"))
-        train(self.config, self.folder, resume=resume, device=device, progress=False)
+        train(self.config, self.folder, resume=True, device=device, progress=False)
         write_text(self.result, "")
 
 

@@ -27,9 +27,13 @@ class Outcome:
     ensemble: System | None
 
     @property
-    def reported(self) -> list[Statistics]:
+    def systems(self) -> list[System]:
         """The row's score is the mean over these."""
-        return [system.statistics for system in ([self.ensemble] if self.ensemble else self.seeds)]
+        return [self.ensemble] if self.ensemble else self.seeds
+
+    @property
+    def reported(self) -> list[Statistics]:
+        return [system.statistics for system in self.systems]
 
 
 def validation_merit(candidate: Candidate) -> float:

@@ -29,6 +29,6 @@ def small_settings(preset: str, on_shapes: bool) -> dict[str, Any]:
     config = load_config(preset)
     if len(config.training.select_by) > 1:  # so that no worker needs Java, or its 2 GB
         settings["training.select_by"] = ["BLEU-4", "ROUGE-L", "CIDEr-D"]
-    if config.primary in config.mixing and config.mixing[config.primary] >= 100:
+    if config.mixing.get(config.primary, 0) >= 100:  # the paper's blocks, and no shorter ones
         settings |= {f"mixing.{task}": max(1, n // shortening) for task, n in config.mixing.items()}
     return settings

@@ -39,7 +39,7 @@ class Table:
         headings = ("row a", "row b", "metric", *Comparison._fields)
         write_text(folder / "comparisons.csv", csv_text([headings, *tests]))
         for name, outcome in self.outcomes.items():
-            sentences = (outcome.ensemble or outcome.seeds[0]).sentences
+            sentences = outcome.systems[0].sentences
             rows = "".join(f"{key}\t{sentence}\n" for key, sentence in sentences.items())
             write_text(folder / "predictions" / f"{name}.tsv", rows)
         return sheet
@@ -142,8 +142,7 @@ class Table:
                 )
                 rows.append([line.label, spelled(candidate.choice), f"{merit:.3f}", mark])
             if line.row.fusion:
-                systems = [outcome.ensemble] if outcome.ensemble else outcome.seeds
-                weights = ", ".join(str(system.fusion_weight) for system in systems)
+                weights = ", ".join(str(system.fusion_weight) for system in outcome.systems)
                 rows.append([line.label, f"language model's weight = {weights}", "", "yes"])
         caption = "Validation is the mean of the selection metrics, or minus the loss."
         return Grid(
