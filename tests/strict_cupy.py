@@ -13,7 +13,7 @@ from kernels_on_cpu import run_elementwise
 
 FUNCTIONS = ["concatenate", "exp", "log", "ones", "sqrt", "stack", "tanh", "where", "zeros"]
 FUNCTIONS += ["arange", "empty", "zeros_like"]
-METHODS = ["astype", "copy", "fill", "max", "ravel", "reshape", "sum", "swapaxes"]
+METHODS = ["astype", "copy", "fill", "max", "mean", "ravel", "reshape", "sum", "swapaxes"]
 ATTRIBUTES = ["T", "dtype", "ndim", "real", "shape", "size"]
 GENERATOR_METHODS = ["random"]
 KEYWORDS = {"axis", "dtype", "keepdims"}

@@ -32,10 +32,10 @@ def test_caption_reads_a_folder_of_npy_files(cli, run, world, tmp_path):
 
 def test_entail_prints_a_row_for_each_premise(cli, run, tmp_path):
     (tmp_path / "premises.txt").write_bytes(
-        b"\xef\xbb\xbfA red cross.\r\n\r\nZebras\r\nA red cross."
+        b"\xef\xbb\xbfA red cross.\r\n\r\nRed zebras\r\nA red cross."
     )
     rows = cli("entail", run.folder, "--premises", tmp_path / "premises.txt")[1].splitlines()
-    assert [row.split("\t")[0] for row in rows] == ["A red cross.", "Zebras", "A red cross."]
+    assert [row.split("\t")[0] for row in rows] == ["A red cross.", "Red zebras", "A red cross."]
     assert cli("entail", run.folder, "--premise", "A red\tcross.")[1].splitlines() == rows[:1]
 
 

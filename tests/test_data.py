@@ -51,6 +51,7 @@ def test_a_bad_table_is_refused_with_its_line(saved, message, tmp_path):
 def test_tokens_and_vocabulary():
     assert tokenize("It's 2 RED_cafés!") == ["it", "s", "2", "red", "cafés"]
     assert tokenize(unicodedata.normalize("NFD", "cafés")) == ["cafés"]
+    assert tokenize("लड़की गाती है। 猫が2匹 ❤️") == ["लड़की", "गाती", "है", "猫", "が2", "匹"]
     vocabulary = Vocabulary.of(["a b a", "c b a"])
     assert vocabulary.words[4:] == ("a", "b") and vocabulary.encode("b c") == [5, UNKNOWN]
 

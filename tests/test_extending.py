@@ -15,7 +15,10 @@ from minimtvc.models import Model
 from minimtvc.models.multitask import TASKS
 
 EXAMPLES = Path(__file__).parents[1] / "examples"
-NEW_CELL, NEW_TASK = (runpy.run_path(EXAMPLES / f"new_{name}.py") for name in ("cell", "task"))
+NEW_CELL, NEW_TASK, NEW_TRAINING = (
+    runpy.run_path(EXAMPLES / f"new_{name}.py") for name in ("cell", "task", "training")
+)
+TRAINING = {"loss": "ConfidencePenalty", "optimizer": "RMSProp", "schedule": "warm_up"}
 CELL = {"cell": NEW_CELL["MinimalGatedUnit"]}
 TASK = {"extra_tasks": {"arrow": NEW_TASK["arrow_of_time"]}, "overrides": {"mixing.arrow": 1}}
 
@@ -54,3 +57,30 @@ def test_training_resuming_and_beam_search(train_tiny, folders, tmp_path, option
     assert all(minimtvc.caption(resumed, folders["captioning"], beam=3).values())
     with pytest.raises(minimtvc.InputError, match=r"cell=MinimalGatedUnit|mixing\.arrow"):
         minimtvc.train(resumed.folder / "config.toml", resumed, resume=True)
+
+
+def test_the_new_loss_passes_the_checker():
+    assert NEW_TRAINING["check_the_loss"]().ok
+
+
+@pytest.mark.parametrize("role", TRAINING)
+def test_a_loss_optimiser_or_schedule_trains_and_resumes(train_tiny, run, folders, tmp_path, role):
+    own = {role: NEW_TRAINING[TRAINING[role]]}
+    unbroken = train_tiny(tmp_path / "unbroken", **own)
+    train_tiny(tmp_path / "resumed", steps=3, **own)
+    with pytest.raises(minimtvc.InputError, match=f"Pass {role}={TRAINING[role]}"):
+        train_tiny(tmp_path / "resumed", resume=True)
+    resumed = train_tiny(tmp_path / "resumed", resume=True, **own)
+    assert stored_arrays(resumed.folder / "last.npz") == stored_arrays(unbroken.folder / "last.npz")
+    assert stored_arrays(resumed.checkpoint) != stored_arrays(run.checkpoint)
+    assert all(minimtvc.caption(resumed.folder, folders["captioning"]).values())
+
+
+def test_a_tasks_builder_gets_the_vocabulary(train_tiny, tmp_path):
+    def build(model, data):
+        seen.append(data.vocabulary.words)
+        return NEW_TASK["arrow_of_time"](model, data)
+
+    seen = []
+    run = train_tiny(tmp_path, steps=1, **TASK | {"extra_tasks": {"arrow": build}})
+    assert seen == [run.vocabulary.words]

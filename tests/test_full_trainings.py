@@ -8,7 +8,7 @@ import pytest
 
 import minimtvc
 from minimtvc.course.attention_picture import attention_weights
-from minimtvc.data import Dataset, tokenize
+from minimtvc.data import Dataset, Features, tokenize
 
 
 def test_the_demo_learns_the_shapes_world(tmp_path):
@@ -51,12 +51,14 @@ print(*(line.split()[1] for line in open("/proc/self/status") if line.startswith
 def test_the_full_size_model_memorises_a_handful_of_real_clips(real_data, tmp_path):
     msvd = Dataset.open(real_data / "msvd-subset")
     few = {clip: captions[:1] for clip, captions in list(msvd.table("train").items())[::80]}
+    copies = {f"{clip} again": captions for clip, captions in few.items()}
+    features = Features({c: msvd.features.frames(c.removesuffix(" again")) for c in few | copies})
     settings = {"data.min_word_count": 1, "data.max_frames": 10, "training.select_by": ["loss"]}
     settings |= {"mixing": {"captioning": 30, "prediction": 1, "entailment": 1}}
     run = minimtvc.train(
         "msvd-m-to-m",
         tmp_path,
-        captioning=Dataset("a handful", {"train": few, "val": few}, msvd.features),
+        captioning=Dataset("a handful", {"train": few, "val": copies}, features),
         prediction=real_data / "ucf101-subset",
         entailment=real_data / "snli-subset",
         steps=60,

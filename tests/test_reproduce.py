@@ -8,6 +8,7 @@ import subprocess
 import sys
 from contextlib import ExitStack
 from dataclasses import replace
+from pathlib import Path
 from types import SimpleNamespace
 
 import numpy as np
@@ -20,7 +21,7 @@ from minimtvc import InputError, Run
 from minimtvc.data import Features
 from minimtvc.data.shapes import shapes_world
 from minimtvc.decoding.fusion import Fusion
-from minimtvc.experiments import crews, jobs
+from minimtvc.experiments import crews, fusing, jobs
 from minimtvc.experiments.experiment import BUILT_IN, load_experiment
 from minimtvc.experiments.material import open_materials
 from minimtvc.experiments.plan import Planner
@@ -149,10 +150,36 @@ def test_a_row_runs_alone_without_the_data_of_the_others(
 
 def test_a_model_that_always_says_the_same_is_pointed_out(reproduce, in_this_process, tmp_path):
     data = shapes_world(train_clips=4, held_out=20, unlabelled_clips=1, train_premises=1).captioning
-    blank = Features({clip: np.zeros((2, 3)) for clip in data.features.clips})
+    blank = Features({clip: np.ones((2, 3)) for clip in data.features.clips})
     replace(data, features=blank).save(tmp_path / "blank")
     table = reproduce(rows="alone", seeds=1, captioning=tmp_path / "blank").table
     assert "only 1 distinct among its 20 sentences" in str(table)
+
+
+def test_a_row_names_a_cell_and_an_edit_to_it_trains_again(reproduce, in_this_process, tmp_path):
+    file = Path(shutil.copy(Path(__file__).parents[1] / "examples/new_cell.py", tmp_path))
+    text, options = FILE + 'cell = "new_cell.py:MinimalGatedUnit"', {"seeds": 1}
+    result = reproduce(text, **options)
+    assert not result.failed and "cell = MinimalGatedUnit" in str(result.table)
+    has_it = [
+        "weights/word_decoder.cell.W_n" in stored_arrays(r / "best.npz") for r in runs_in(tmp_path)
+    ]
+    assert sorted(has_it) == [False, True]
+    file.write_text(file.read_text().replace("f = sigmoid(z_x", "f = sigmoid(1 + z_x"))
+    reproduce(text, **options)
+    assert len(runs_in(tmp_path)) == 3
+
+
+def test_the_language_model_keeps_its_best_state(run, world, monkeypatch):
+    seen, found = [], iter([5, 3, 4])
+
+    def record(model, _sentences):
+        seen.append(model.decoder.output.W.value.copy())
+
+    monkeypatch.setattr(fusing, "word_log_probabilities", record)
+    monkeypatch.setattr(fusing, "perplexity", lambda _: next(found))
+    kept = fusing.language_model(run, world.captioning, "cpu").decoder.output.W.value
+    assert [np.array_equal(kept, state) for state in seen] == [False, True, False]
 
 
 def test_fusion_multiplies_the_probabilities():
@@ -200,6 +227,8 @@ def test_with_no_data_it_uses_the_shapes_world(cli, tmp_path):
         ('[[rows]]\nname = "both"\npreset = "shapes"', {}, "two rows are named"),
         ('[[rows]]\nname = "../x"\npreset = "shapes"', {}, "names a file"),
         ("settings.data.min_word_count = 1", {}, "differ in data.min_word_count"),
+        ('cell = "gru"', {}, "is not lstm, rnn, or FILE.py:CLASS"),
+        ('cell = "mine.toml:Cell"', {}, "cannot be run"),
         ("settings.seed = 1", {}, "Use seeds"),
         ("sweep.model.hiden_size = [4]", {}, "Did you mean"),
         ("sweep.model.hidden_size = []", {}, "at least 1"),

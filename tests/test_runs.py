@@ -172,8 +172,24 @@ def test_damaged_and_newer_checkpoints_are_named(run, tmp_path):
         Run(tmp_path)
 
 
+@pytest.mark.parametrize("name", ["format-1-long-clips", "format-2-run"])
+@pytest.mark.parametrize("by_preset", [False, True])
+def test_a_stored_run_does_what_the_release_that_made_it_did(name, by_preset, tmp_path):
+    """Their clips are long, offset and padded, and their words have vowel signs."""
+    folder = shutil.copytree(FORMAT_1_RUN.with_name(name), tmp_path / "run")
+    expected = json.loads((folder / "expected.json").read_bytes())
+    assert minimtvc.caption(folder, folder / "data") == expected["captions"]
+    sizes = {"model.embedding_size": 4, "model.hidden_size": 4, "model.init_range": 0.3}
+    config = "small-attention" if by_preset else folder / "config.toml"
+    for steps in (202, 205):  # the second time, it reads what this release wrote
+        options = {"captioning": folder / "data", "steps": steps, "overrides": sizes}
+        log = minimtvc.train(config, folder, resume=True, **options).log()
+    assert [line["loss"] for line in log[-6:-1]] == pytest.approx(expected["next_losses"], 1e-4)
+    assert log[-1]["validation"] == pytest.approx(expected["next_validation"], 1e-4)
+
+
 def test_a_stored_run_of_format_1_captions_and_resumes(tmp_path):
-    """The fixture is never made again: it stands for the runs that users have kept."""
+    """The fixtures are never made again: they stand for the runs that users have kept."""
     folder = shutil.copytree(FORMAT_1_RUN, tmp_path / "run")
     data = folder / "data"
     assert minimtvc.caption(folder, data / "captioning") == {

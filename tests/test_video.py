@@ -9,7 +9,7 @@ import pytest
 import minimtvc
 from minimtvc.data import Dataset, Features
 from minimtvc.video import backbones, extraction
-from minimtvc.video.frames import sample_frames
+from minimtvc.video.frames import pictures_at, sample_frames, sample_times
 
 
 def film(
@@ -92,7 +92,29 @@ def videos(tmp_path, monkeypatch):
     ],
 )
 def test_each_sample_is_the_frame_on_screen_at_its_time(tmp_path, milliseconds, options, expected):
-    assert shown(film(tmp_path / "v.mkv", milliseconds, **options)) == expected
+    path = film(tmp_path / "v.mkv", milliseconds, **options)
+    assert shown(path) == expected and len(sample_times(path, 3, 50, "even")) == len(expected)
+
+
+@pytest.mark.parametrize("name", ["v.mp4", "v.mkv", "v.avi", "v.mts"])
+@pytest.mark.parametrize("limit", [3, 20])
+def test_a_long_video_is_sampled_as_its_features_would_be(tmp_path, name, limit):
+    """With 3 frames, the gaps are long enough to be crossed by seeking."""
+    path = film(
+        tmp_path / name, range(0, 80_000, 100), codec="mpeg4" if "avi" in name else "libx264"
+    )
+    every = Features({"v": MeanColour(0, 0, 0)(sample_frames(path, 3))})
+    assert len(every.frames("v", 999)) == 240
+    for sampling in ("even", "start"):
+        found = MeanColour(0, 0, 0)(pictures_at(path, sample_times(path, 3, limit, sampling)))
+        assert np.array_equal(found, every.read_with(sampling).frames("v", limit))
+
+
+def test_clip_is_extracted_at_one_frame_per_second(videos, tmp_path):
+    minimtvc.extract(videos, tmp_path / "f.h5", backbone="clip")
+    features = Features.open(tmp_path / "f.h5")
+    assert features.provenance[1:] == ("vit_base_patch32_clip_quickgelu_224.openai", 1)
+    assert len(features.frames("c:d")) == 20
 
 
 def test_a_phones_rotation_is_undone(tmp_path):
@@ -107,11 +129,7 @@ def test_extract_names_a_broken_video_goes_on_and_resumes(cli, videos, tmp_path)
     (videos / "broken.avi").write_text("not a video")
     command = ["extract", videos, "--out", tmp_path / "f.h5"]
     status, _, err = cli(*command)
-    assert (
-        status == 1
-        and "broken.avi cannot be read" in err
-        and "first 16.7 s are used of 'c:d'" in err
-    )
+    assert status == 1 and "broken.avi cannot be read" in err
     shutil.copy(videos / "-a.mp4", videos / "broken.avi")
     MeanColour.calls = 0
     assert cli(*command)[0] == 0 and MeanColour.calls == 1
@@ -127,13 +145,13 @@ def test_extract_names_a_broken_video_goes_on_and_resumes(cli, videos, tmp_path)
 
 
 def test_an_interrupted_extraction_keeps_what_it_had_done(videos, tmp_path, monkeypatch):
-    def interrupted(path, fps):
+    def interrupted(path, times):
         if path.name == "c:d.mov":
             raise KeyboardInterrupt
-        return sample_frames(path, fps)
+        return pictures_at(path, times)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(extraction, "sample_frames", interrupted)
+        patch.setattr(extraction, "pictures_at", interrupted)
         minimtvc.extract(videos, tmp_path / "f.h5")
     assert minimtvc.extract(videos, tmp_path / "f.h5").clips == MeanColour.calls == 3
     assert not (tmp_path / "f.h5.parts").exists()
@@ -162,16 +180,19 @@ def test_from_videos_and_a_table_to_a_caption_and_its_picture(
 def test_real_clips_give_the_published_frame_counts(real_data):
     features = Dataset.open(real_data / "msvd-subset").features
     clips = list((real_data / "clips").glob("*.avi"))
-    assert clips and [len(shown(clip)) for clip in clips] == [
-        len(features.frames(c.stem)) for c in clips
-    ]
+    expected = [len(features.frames(clip.stem)) for clip in clips]
+    assert clips and [len(shown(clip)) for clip in clips] == expected
+    assert [len(sample_times(clip, 3, 50, "even")) for clip in clips] == expected
 
 
 @pytest.mark.slow
-def test_inception_on_real_clips_gives_the_published_features(real_data, tmp_path):
+@pytest.mark.parametrize(
+    ("name", "folder"), [("inception_v4", "msvd-subset"), ("clip", "msvd-clip")]
+)
+def test_a_backbone_on_real_clips_gives_the_published_features(real_data, tmp_path, name, folder):
     pytest.importorskip("timm")
-    minimtvc.extract(real_data / "clips", tmp_path / "f.h5")
-    ours, theirs = Features.open(tmp_path / "f.h5"), Features.open(real_data / "msvd-subset")
+    minimtvc.extract(real_data / "clips", tmp_path / "f.h5", backbone=name)
+    ours, theirs = Features.open(tmp_path / "f.h5"), Features.open(real_data / folder)
     assert ours.provenance == theirs.provenance
     for clip in ours.clips:
         a, b = ours.frames(clip), theirs.frames(clip)

@@ -1,5 +1,5 @@
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from typer import Argument, Option
 
@@ -11,12 +11,15 @@ def extract(
     videos: Annotated[list[Path], Argument(metavar="FILE_OR_DIR...", help="Videos.")],
     out: Annotated[Path, Option(metavar="FILE.h5", help="Added to, if it exists.")],
     backbone: Annotated[
-        str, Option(help="inception_v4, vgg16 (fc7), googlenet (a stand-in), or a timm model.")
+        str, Option(help="clip, inception_v4, vgg16, googlenet (a stand-in), or a timm model.")
     ] = "inception_v4",
     weights: Weights = None,
     only: Annotated[Path | None, Option(metavar="FILE", help="A list of the clips wanted.")] = None,
-    fps: Annotated[float, Option(help="Frames a second.")] = 3.0,
-    max_frames: Annotated[int, Option(help="Frames to take from a video's start.")] = 50,
+    fps: Annotated[float | None, Option(help="Frames per second: 3, or 1 for clip.")] = None,
+    max_frames: Annotated[int, Option(help="The most frames to take from a video.")] = 50,
+    frame_sampling: Annotated[
+        Literal["even", "start"], Option(help="Spread them over a longer video, or take its first.")
+    ] = "even",
     device: Device = "auto",
 ) -> None:
     """Turn videos into frame features. Run it again to go on where it stopped.
@@ -32,6 +35,7 @@ def extract(
             only=only,
             fps=fps,
             max_frames=max_frames,
+            frame_sampling=frame_sampling,
             device=device,
         )
     print(f"{out} has {result.clips:,} clips.")

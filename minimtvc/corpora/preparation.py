@@ -86,7 +86,7 @@ def prepare(
         matched = media.match(_keys(text), text.aliases)
         features = media.features(matched, backbone, fps) if media.readers else None
         if features:
-            features.check(features.clips, limit=10**9)
+            features.read_with("start", trim_padding=False).check(features.clips, limit=10**9)
         tables = {s: table for s, table in text.splits.items() if any(table.values())}
         needs_features = corpus != "snli" and features is None
 

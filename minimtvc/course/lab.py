@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from minimtvc.backend import Array, Indices
-from minimtvc.data import Dataset, Descriptions, Features, Vocabulary
+from minimtvc.data import Descriptions, Vocabulary
 from minimtvc.data.shapes import Event, World
 from minimtvc.decoding import Speaker, describe
 from minimtvc.models import Architecture
@@ -44,14 +44,6 @@ def small(vocabulary: Vocabulary, feature_size: int = 768, **changes: Any) -> Ar
     return Architecture(
         vocabulary_size=len(vocabulary), feature_size=feature_size, **sizes | changes
     )
-
-
-def centred(dataset: Dataset) -> Dataset:
-    """A copy in memory, with the training clips' mean frame taken from every frame."""
-    features = dataset.require_features()
-    mean = np.mean([features.frames(clip).mean(axis=0) for clip in dataset.table("train")], axis=0)
-    shifted = {clip: features.frames(clip) - mean for clip in features.clips}
-    return Dataset(dataset.name, dataset.tables, Features(shifted, features.name))
 
 
 def single_events(world: World, split: str) -> list[tuple[Array, Event]]:

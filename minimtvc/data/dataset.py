@@ -2,12 +2,13 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from itertools import combinations
 from pathlib import Path
 from typing import Self
 
 from minimtvc.data.features import Features
 from minimtvc.data.tables import FilePath, Table, read_table, write_table
-from minimtvc.errors import InputError
+from minimtvc.errors import InputError, a_few
 
 SPLITS = ("train", "val", "test")
 
@@ -55,6 +56,19 @@ class Dataset:
         if self.features is None:
             raise InputError(f"{self.name} has no features.h5, so it has no clips to read.")
         return self.features
+
+    def require_separate_splits(self) -> None:
+        """Premises may repeat, as they do in SNLI's own splits. Clips may not."""
+        for a, b in combinations(self.tables if self.features else (), 2):
+            if both := [clip for clip in self.tables[a] if clip in self.tables[b]]:
+                raise InputError(
+                    f"{self.name}: clip {a_few(both)} is in both {a}.tsv and {b}.tsv, so its score "
+                    "would not be that of an unseen clip. Keep each clip in one split."
+                )
+
+    def training_clips(self) -> list[str]:
+        """Those of the training split or, in a folder with no tables, all of them."""
+        return list(self.table("train")) if self.tables else self.require_features().clips
 
     def sentences(self, split: str = "train") -> Iterator[str]:
         """All the text of a split, row by row: the captions, or the premises and hypotheses."""

@@ -45,6 +45,10 @@ class Sources:
             raise InputError(f"The premise {a_few(wordless)} has no words.")
         return ""
 
+    def note_long_premises(self, premises: Iterable[str]) -> None:
+        if self.features is None:
+            _note_cut("premises", premises, self.vocabulary, self.max_words, self.max_words)
+
     def _read(self, key: str) -> Array:
         if self.features is not None:
             return self.features.frames(key, self.max_frames)
@@ -88,6 +92,23 @@ class Descriptions:
     def targets(self, texts: Iterable[str]) -> Sequences:
         limit = self.max_words - 1
         return Sequences.of([*self.vocabulary.encode(text)[:limit], END] for text in texts)
+
+    def note_what_is_cut(self) -> None:
+        kind = "captions" if self.sources.features else "hypotheses"
+        texts = (text for _, text in self.rows)
+        _note_cut(kind, texts, self.vocabulary, self.max_words - 1, self.max_words)
+        self.sources.note_long_premises(self.references)
+
+
+def _note_cut(
+    kind: str, texts: Iterable[str], vocabulary: Vocabulary, kept: int, max_words: int
+) -> None:
+    lengths = np.array([len(vocabulary.tokenize(text)) for text in texts])
+    if cut := np.count_nonzero(lengths > kept):
+        logging.getLogger(__name__).warning(
+            f"{cut:,} of {len(lengths):,} {kind} are cut to {kept} words by "
+            f"data.max_words = {max_words}. The longest has {lengths.max()}."
+        )
 
 
 class GroupedDescriptions:
@@ -137,7 +158,7 @@ class Continuations:
         # Exact, since in floating point floor(0.7 * 90) is 62.
         self.seen_fraction = Fraction(str(seen_fraction))
         # The validation and test clips of a captioning folder must stay unseen.
-        clips = list(dataset.table("train")) if dataset.tables else self.features.clips
+        clips = dataset.training_clips()
         self.digest = self.features.check(clips, max_frames)
         self.clips = [clip for clip in clips if len(self.features.frames(clip, max_frames)) > 1]
         if not self.clips:

@@ -1,14 +1,14 @@
 """Frame features: one (frames, width) array a clip, read from disk as they are needed."""
 
+import copy
 import hashlib
-import sys
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
-from minimtvc.backend import Array
+from minimtvc.backend import Array, Indices
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, a_few
 
@@ -16,10 +16,21 @@ MAX_FRAMES = 50
 FRAME_LIMIT = 10_000  # the most that a setting may ask for
 CACHE_BYTES = 256 * 2**20
 
+CLIP = "vit_base_patch32_clip_quickgelu_224.openai"
+
+Sampling: TypeAlias = Literal["even", "start"]
+
+
+def chosen_frames(count: int, limit: int, sampling: Sampling) -> Indices:
+    """Which of a clip's frames to read: all, or `limit` of them, spread evenly or the first."""
+    if sampling == "even" and count > limit:
+        return np.linspace(0, count - 1, limit).round().astype(np.int64)
+    return np.arange(min(count, limit))
+
 
 def full_backbone_name(name: str) -> str:
     """One spelling for each backbone, so that like features compare equal."""
-    short = {"inception_v4": "inception_v4.tf_in1k", "vgg16": "vgg16.tv_in1k"}
+    short = {"inception_v4": "inception_v4.tf_in1k", "vgg16": "vgg16.tv_in1k", "clip": CLIP}
     return short.get(name, name.removeprefix("timm/"))
 
 
@@ -42,6 +53,9 @@ class Provenance(NamedTuple):
 
 class Features:
     """Clips by id. `arrays` may be a dict, an open HDF5 file, or anything else like them."""
+
+    sampling: Sampling = "even"
+    trim_padding = True
 
     def __init__(
         self,
@@ -94,12 +108,21 @@ class Features:
             for clip in self.clips:
                 file.create_dataset(clip, data=self.arrays[clip], compression="gzip")
 
+    def read_with(self, sampling: Sampling, trim_padding: bool = True) -> Self:
+        """The same clips, with another rule for which frames `frames` gives."""
+        if (sampling, trim_padding) == (self.sampling, self.trim_padding):
+            return self
+        other = copy.copy(self)
+        other.sampling, other.trim_padding = sampling, trim_padding
+        other._cache, other._cached_bytes = {}, 0
+        return other
+
     @property
     def provenance(self) -> Provenance:
-        return Provenance(self.frames(self.clips[0], 1).shape[1], self.backbone, self.fps)
+        return Provenance(self._stored(self.clips[0]).shape[1], self.backbone, self.fps)
 
     def frames(self, clip: str, limit: int = MAX_FRAMES) -> Array:
-        """The clip's first `limit` frames: (frames, width), float32, read-only."""
+        """At most `limit` of the clip's frames: (frames, width), float32, read-only."""
         if (clip, limit) in self._cache:
             return self._cache[clip, limit]
         frames = self._read(clip, limit)
@@ -133,24 +156,31 @@ class Features:
         """Of every frame of every clip."""
         digest = hashlib.sha256()
         for clip in sorted(self.clips):
-            frames = self._read(clip, sys.maxsize)
+            frames = self._stored(clip)
             digest.update(f"{clip}{frames.shape}".encode() + frames.tobytes())
         return digest.hexdigest()
 
     def _read(self, clip: str, limit: int) -> Array:
+        place, frames = f"{self.name}: clip {clip!r}", self._stored(clip)
+        if self.trim_padding:  # published features often fill each clip up with rows of zeros
+            if not frames.any():
+                raise InputError(f"{place} has only zeros as its features. Extract it again.")
+            frames = frames[: np.flatnonzero(frames.any(axis=1))[-1] + 1]
+        frames = frames[chosen_frames(len(frames), limit, self.sampling)]
+        if not np.isfinite(frames).all():
+            raise InputError(f"{place} has NaN or infinite features. Extract it again.")
+        return frames
+
+    def _stored(self, clip: str) -> Array:
         place = f"{self.name}: clip {clip!r}"
         try:
             stored = self.arrays[clip]
             shape = getattr(stored, "shape", ())
-            is_matrix = len(shape) == 2 and 0 not in shape and stored.dtype.kind in "fiu"
-            frames = np.array(stored[:limit], dtype=np.float32) if is_matrix else None
+            if len(shape) == 2 and 0 not in shape and stored.dtype.kind in "fiu":
+                return np.asarray(stored[:], dtype=np.float32)
         except (KeyError, OSError, ValueError, EOFError) as error:
             raise InputError(f"{place} cannot be read: {error}") from None
-        if frames is None:
-            raise InputError(f"{place} must be a (frames, width) array of numbers, not {shape}.")
-        if not np.isfinite(frames).all():
-            raise InputError(f"{place} has NaN or infinite features. Extract it again.")
-        return frames
+        raise InputError(f"{place} must be a (frames, width) array of numbers, not {shape}.")
 
 
 class _NpyFiles(Mapping[str, Any]):

@@ -14,7 +14,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 from minimtvc.backend import Array
 from minimtvc.data.coco import coco_rows, parse_json
 from minimtvc.data.tables import FilePath, Table, read_table, read_text
-from minimtvc.data.vocabulary import tokenize
+from minimtvc.data.vocabulary import Tokenizer, tokenize
 from minimtvc.errors import InputError, a_few
 from minimtvc.evaluation.meteor import JAVA_REMEDY, Meteor, meteor_problem
 from minimtvc.evaluation.ptb import ptb_tokenized, require_java
@@ -28,12 +28,17 @@ logger = logging.getLogger(__name__)
 class Scorer:
     """Scores many times over with one Java process: `with Scorer() as scorer: ...`."""
 
-    def __init__(self, metrics: Iterable[str] = METRICS, tokenizer: str = "plain") -> None:
+    def __init__(
+        self,
+        metrics: Iterable[str] = METRICS,
+        tokenizer: str = "plain",
+        plain: Tokenizer = tokenize,
+    ) -> None:
         if tokenizer not in ("plain", "ptb"):
             raise InputError(f"Unknown tokenizer {tokenizer!r}. Choose plain or ptb.")
         if tokenizer == "ptb":
             require_java()
-        self.tokenizer = tokenizer
+        self.tokenizer, self.plain = tokenizer, plain
         self.metrics = list(metrics)
         if unknown := [name for name in self.metrics if name not in METRICS]:
             raise InputError(f"Unknown metric {a_few(unknown)}. Choose from {', '.join(METRICS)}.")
@@ -84,7 +89,7 @@ class Scorer:
     def _tokenized(self, sentences: list[str]) -> list[str]:
         if self.tokenizer == "ptb":
             return ptb_tokenized(sentences)
-        return [" ".join(tokenize(sentence)) for sentence in sentences]
+        return [" ".join(self.plain(sentence)) for sentence in sentences]
 
     def _compute(self, metric: str, predicted: Table, expected: Table) -> float:
         if metric == "BLEU-4":

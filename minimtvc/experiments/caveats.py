@@ -33,7 +33,8 @@ def caveats(experiment: Experiment, lines: Sequence[Line]) -> list[str]:
 
 def _settings(line: Line) -> dict[str, Any]:
     ignored = (*UNREMARKABLE, *line.row.sweep)
-    return {key: value for key, value in flat_settings(line.config).items() if key not in ignored}
+    settings = flat_settings(line.config) | {"cell": line.row.cell.rpartition(":")[2]}
+    return {key: value for key, value in settings.items() if key not in ignored}
 
 
 def _between_rows(lines: Sequence[Line]) -> list[str]:
@@ -69,6 +70,7 @@ def _other_settings(lines: Sequence[Line]) -> list[str]:
     changed, fewer = dict[str, Any](), dict[int, int]()
     for line in lines:
         papers = flat_settings(load_config(line.row.preset, line.row.settings))
+        papers |= {"cell": "lstm", "data.frame_sampling": "start", "data.standardize": False}
         changed |= {
             key: value for key, value in _settings(line).items() if papers.get(key) != value
         }

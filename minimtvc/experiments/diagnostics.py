@@ -15,6 +15,7 @@ from minimtvc.models import Model
 from minimtvc.training import Task
 from minimtvc.training.assembly import task_examples
 from minimtvc.training.run import Run
+from minimtvc.training.validation import shuffled_pairing
 
 COSINE_BATCHES = 6
 SHUFFLES = 5
@@ -35,8 +36,9 @@ def scored(
     # A sentence depends on its own clip alone, so shuffling the clips is shuffling the sentences.
     generator, trials = np.random.default_rng(0), []
     for _ in range(SHUFFLES):
-        ring = [keys[place] for place in generator.permutation(len(keys))]
-        swapped = {key: sentences[ring[place - 1]] for place, key in enumerate(ring)}
+        swapped = {
+            key: sentences[other] for key, other in shuffled_pairing(keys, generator).items()
+        }
         trials.append(scorer.score(swapped, references))
     shuffled = {name: float(np.mean([trial[name] for trial in trials])) for name in scores}
     by_clip = dict(zip(keys, corpus_score("CIDEr-D", statistics["CIDEr-D"]).tolist(), strict=True))

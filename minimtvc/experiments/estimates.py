@@ -9,12 +9,13 @@ import numpy as np
 
 from minimtvc.backend import choose_device
 from minimtvc.decoding import describe
+from minimtvc.experiments.cells import load_cell
 from minimtvc.experiments.jobs import Training
 from minimtvc.experiments.sheets import Grid, Sheet
 from minimtvc.layers.dropout import NO_DROPOUT
 from minimtvc.training.assembly import assemble
-from minimtvc.training.checkpoint import adam_arrays, weight_arrays
-from minimtvc.training.config import Config
+from minimtvc.training.checkpoint import model_arrays, trainer_arrays
+from minimtvc.training.custom import given_parts
 from minimtvc.training.loop import schedule
 
 TIMED_UPDATES = 3
@@ -27,8 +28,9 @@ class Estimate(NamedTuple):
     megabytes: float
 
 
-def estimate(config: Config, xp: ModuleType) -> Estimate:
-    assembly = assemble(config, {}, xp, {}, {})
+def estimate(training: Training, xp: ModuleType) -> Estimate:
+    config = training.config
+    assembly = assemble(config, {}, xp, given_parts(cell=load_cell(training.cell)), {})
     model, trainer, held_out = assembly.model, assembly.trainer, assembly.held_out
     steps, validate_every = schedule(config.training, trainer.primary)
     seconds = 0.0
@@ -45,7 +47,7 @@ def estimate(config: Config, xp: ModuleType) -> Estimate:
     validation += (time.perf_counter() - started) * len(held_out.references) / len(keys)
     seconds += validation * steps / validate_every
 
-    stored = [*weight_arrays(model).values()] * 2 + [*adam_arrays(model, trainer).values()]
+    stored = [*model_arrays(model).values()] * 2 + [*trainer_arrays(model, trainer).values()]
     return Estimate(steps, seconds / 60, sum(4 * array.size for array in stored) / 1e6)
 
 
@@ -57,7 +59,7 @@ def estimates_sheet(title: str, trainings: Sequence[Training], device: str) -> S
             rows.append([training.name, "finished", "", ""])
             continue
         kind = training.name.rpartition("-seed")[0]
-        known[kind] = found = known.get(kind) or estimate(training.config, xp)
+        known[kind] = found = known.get(kind) or estimate(training, xp)
         rows.append(
             [training.name, *(f"{x:,.{n}f}" for x, n in zip(found, (0, 1, 0), strict=True))]
         )

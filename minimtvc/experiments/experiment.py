@@ -6,11 +6,19 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import numpy as np
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    model_validator,
+)
 
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
 from minimtvc.evaluation import METRICS
+from minimtvc.experiments.cells import anchored_cell, load_cell
 from minimtvc.training.config import Count, Positive, Section
 from minimtvc.training.config_files import PRESETS, read_toml
 
@@ -56,6 +64,12 @@ def _file_name(name: str) -> str:
     return name
 
 
+def _cell(name: str, info: ValidationInfo) -> str:
+    name = anchored_cell(name, info.context or Path.cwd())
+    load_cell(name)  # so that a mistake is found before any training
+    return name
+
+
 Settings = Annotated[dict[str, Any], BeforeValidator(dotted)]
 Values = Annotated[list[Any], Field(min_length=1), BeforeValidator(_listed)]
 
@@ -69,6 +83,7 @@ class Row(Section):
     name: Annotated[str, AfterValidator(_file_name)]
     label: str = ""
     preset: str
+    cell: Annotated[str, AfterValidator(_cell)] = "lstm"
     settings: Settings = {}
     sweep: Annotated[dict[str, Values], BeforeValidator(dotted)] = {}
     seeds: Annotated[Count, Field(le=100)] = 3
@@ -113,7 +128,7 @@ def load_experiment(source: FilePath) -> Experiment:
     if not path.is_file():
         raise InputError(f"{source} is not a file, or one of the built-in {', '.join(BUILT_IN)}.")
     try:
-        return Experiment.model_validate(read_toml(path))
+        return Experiment.model_validate(read_toml(path), context=path.parent)
     except ValidationError as error:
         first = error.errors()[0]
         place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"])

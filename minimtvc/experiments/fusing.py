@@ -1,5 +1,6 @@
 """The rival of entailment in the paper's footnote 2: a language model, added while decoding."""
 
+import copy
 import math
 from collections.abc import Sequence
 from statistics import fmean
@@ -43,7 +44,7 @@ def best_fusion(
 
 
 def language_model(run: Run, text: Dataset, device: str) -> RecurrentModel:
-    """An LSTM like the run's decoder. It has as many updates, or stops once it overfits."""
+    """An LSTM like the run's decoder. Returns its best state within as many updates."""
     sizes, settings, seed = run.config.model, run.config.training, run.config.seed
     init = Init(seed, sizes.init_range, np.float32)
     model = RecurrentModel(
@@ -56,11 +57,11 @@ def language_model(run: Run, text: Dataset, device: str) -> RecurrentModel:
         dropout=settings.dropout,
         seed=seed,
     )
-    held_out, best = Sentences(text.sentences("val"), run.vocabulary).ids, math.inf
+    held_out = Sentences(text.sentences("val"), run.vocabulary).ids[:HELD_OUT_SENTENCES]
+    best, least = model, math.inf
     while trainer.steps < run.step:
         trainer.run(math.ceil(run.step / 10))
-        found = perplexity(word_log_probabilities(model, held_out[:HELD_OUT_SENTENCES]))
-        if found > best:
+        if (found := perplexity(word_log_probabilities(model, held_out))) > least:
             break
-        best = found
-    return model
+        best, least = copy.deepcopy(model), found
+    return best

@@ -8,6 +8,7 @@ from minimtvc.data import Dataset
 from minimtvc.decoding import describe
 from minimtvc.errors import InputError, ToolError
 from minimtvc.evaluation.meteor import meteor_problem
+from minimtvc.experiments.cells import load_cell
 from minimtvc.experiments.experiment import FusionSettings
 from minimtvc.experiments.fusing import best_fusion
 from minimtvc.files import write_text
@@ -20,6 +21,7 @@ from minimtvc.training.run import Run
 class Training(Section):
     folder: Path
     config: Config
+    cell: str
 
     @property
     def name(self) -> str:
@@ -34,7 +36,8 @@ class Training(Section):
             raise ToolError(
                 f"The table chooses checkpoints by METEOR, but on this worker {problem}."
             )
-        train(self.config, self.folder, resume=True, device=device, progress=False)
+        cell = load_cell(self.cell)
+        train(self.config, self.folder, resume=True, device=device, progress=False, cell=cell)
         write_text(self.result, "")
 
 
@@ -43,6 +46,7 @@ class Decoding(Section):
 
     result: Path
     runs: tuple[Path, ...]
+    cell: str
     data: Path
     fusion: FusionSettings | None = None
     fusion_text: Path | None = None
@@ -52,8 +56,9 @@ class Decoding(Section):
         return f"Decoding with {len(self.runs)} from {self.runs[0].name}"
 
     def run(self, device: str) -> None:
-        dataset, first = Dataset.open(self.data), Run(self.runs[0])
-        speaker, sources = open_speaker(self.runs, dataset.features, device)
+        dataset, cell = Dataset.open(self.data), load_cell(self.cell)
+        first, *_ = runs = [Run(folder, cell=cell) for folder in self.runs]
+        speaker, sources = open_speaker(runs, dataset.features, device)
         weight = None
         if self.fusion and self.fusion_text:
             text, weights = Dataset.open(self.fusion_text), self.fusion.weights

@@ -66,6 +66,7 @@ def shapes_folders(folder: Path) -> dict[str, list[FilePath]]:
 def _open(task: str, folder: FilePath) -> Material:
     dataset = Dataset.open(folder)
     require_kind(task, dataset)
+    dataset.require_separate_splits()
     features = dataset.features and dataset.features.digest()
     rows = {split: list(table.items()) for split, table in dataset.tables.items()}
     return Material(Path(folder).resolve(), dataset, digest(rows, features))

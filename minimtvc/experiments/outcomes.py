@@ -63,6 +63,7 @@ def decodings(line: Line) -> list[Decoding]:
         Decoding(
             result=group[0] / f"test-{digest(len(group), fusion and fusion.model_dump())}.json",
             runs=tuple(group),
+            cell=line.row.cell,
             data=line.data[line.config.primary].folder,
             fusion=fusion,
             fusion_text=text.folder if text else None,

@@ -8,16 +8,24 @@ from typing import Any
 
 from minimtvc.errors import InputError
 from minimtvc.evaluation.meteor import meteor_problem
+from minimtvc.experiments.cells import cell_identity
 from minimtvc.experiments.experiment import Experiment, Row
 from minimtvc.experiments.jobs import Training
 from minimtvc.experiments.material import Material, digest
 from minimtvc.experiments.scales import SMALL_SEEDS, small_settings
+from minimtvc.training.checkpoint import FORMAT_VERSION
 from minimtvc.training.config import Config
 from minimtvc.training.config_files import flat_settings, load_config
 from minimtvc.training.resuming import FOLDERS, without_meteor
 
 # If rows differed in one of these, their scores would not say which model is better.
-COMMON = ("primary", "data.min_word_count", "training.select_by", "training.tokenizer")
+COMMON = (
+    "primary",
+    "data.min_word_count",
+    "data.tokens",
+    "training.select_by",
+    "training.tokenizer",
+)
 MAX_CHOICES = 1000
 
 
@@ -97,13 +105,15 @@ class Planner:
         used = {task: data[task] for task in data if task != "prediction" or task in config.blocks}
         # Named by all that decides its result, a run is reused exactly when it may be.
         settings = config.model_dump(mode="json", exclude_defaults=True)
-        name = f"{row.preset}-{digest(settings, {task: used[task].digest for task in used})}"
+        contents = {task: used[task].digest for task in used}
+        name = f"{row.preset}-{digest(FORMAT_VERSION, settings, contents, cell_identity(row.cell))}"
         folders = {f"data.{task}": used[task].folder for task in used}
         seeds = min(row.seeds, self.most_seeds or (SMALL_SEEDS if self.is_small else row.seeds))
         return [
             Training(
                 folder=self.out / "runs" / f"{name}-seed{seed}",
                 config=load_config(config, folders | {"seed": seed}),
+                cell=row.cell,
             )
             for seed in range(seeds)
         ]

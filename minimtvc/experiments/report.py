@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from minimtvc.data import Dataset, Descriptions, tokenize
+from minimtvc.data import Dataset, Descriptions
 from minimtvc.data.tables import FilePath
 from minimtvc.decoding import describe
 from minimtvc.errors import InputError
@@ -85,6 +85,7 @@ def _measured(
 ) -> dict[str, Any]:
     primary = next(iter(named.values())).config.primary
     references = datasets[primary].table(split)
+    datasets[primary].require_separate_splits()
     results, cosines, maps = dict[str, Scored](), dict[str, list[float]](), []
     with Scorer() as scorer:
         for name, run in named.items():
@@ -112,7 +113,9 @@ def _measured(
 def _attention(graph: Any, examples: Descriptions, key: str, sentence: str) -> figures.AttentionMap:
     weights = graph.attention_weights(examples.pairs([(key, sentence)]))[:, 0]
     words = [*sentence.split()[: len(weights) - 1], "<end>"]
-    premise = None if examples.sources.features else tokenize(key)[: weights.shape[1]]
+    premise = (
+        None if examples.sources.features else examples.vocabulary.tokenize(key)[: weights.shape[1]]
+    )
     return figures.AttentionMap(textwrap.shorten(key, 45, placeholder="…"), words, premise, weights)
 
 

@@ -58,6 +58,7 @@ def layer_examples(seed: int = 0, substitutes: Mapping[type, Any] = {}) -> dict[
         "dropout": Example(new(layers.Dropout, 0.5, seed), (x,)),
         "softmax": Example(new(layers.Softmax), (x,)),
         "cross-entropy": Example(new(layers.CrossEntropy), (x, ids, is_real)),
+        "label smoothing": Example(new(layers.SmoothedCrossEntropy, 0.2), (x, ids, is_real)),
         "squared error": Example(new(layers.SquaredError), (x, normal(N, D), B, is_real)),
         "RNN, plain loop": Example(new(layers.RNN, D, H, init), (normal(5, B, D), h)),
         "RNN cell": Example(new(layers.Recurrent, D, H, init, layers.RNNCell), (x, packing, (h,))),

@@ -25,7 +25,7 @@ from minimtvc.layers.parameter import Init, Layer, Parameter
 from minimtvc.layers.recurrent import Recurrent
 from minimtvc.layers.rnn import RNN, RNNCell
 from minimtvc.layers.shares import Outer
-from minimtvc.layers.softmax import CrossEntropy, Softmax
+from minimtvc.layers.softmax import CrossEntropy, SmoothedCrossEntropy, Softmax
 from minimtvc.layers.squared_error import SquaredError
 
 __all__ = [
@@ -46,6 +46,7 @@ __all__ = [
     "Parameter",
     "RNNCell",
     "Recurrent",
+    "SmoothedCrossEntropy",
     "Softmax",
     "SquaredError",
     "StepGradients",

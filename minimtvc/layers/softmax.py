@@ -1,6 +1,7 @@
 """Softmax over the last axis, alone and joined to the cross-entropy loss."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -75,6 +76,36 @@ class CrossEntropy(Layer):
     def backward(self, d_loss: Array, cache: CrossEntropyCache) -> Array:
         """Returns d_logits: (N, V)."""
         return cross_entropy_backward(*cache, d_loss)
+
+
+class SmoothedCrossEntropy(CrossEntropy):
+    """Label smoothing: the target is q = (1 - s) onehot + s / V, and the loss -sum_k q_k log p_k.
+
+    That is (1 - s) of the plain loss, plus s times the mean of -log p over all V words.
+    """
+
+    def __init__(self, smoothing: float = 0.1) -> None:
+        self.smoothing = smoothing
+
+    def forward(
+        self, logits: Array, targets: Indices, is_real: Array | None = None
+    ) -> tuple[Array, CrossEntropyCache]:
+        plain, cache = super().forward(logits, targets, is_real)
+        uniform = -(cache.row_weights * cache.log_probabilities.mean(axis=1)).sum()
+        return (1 - self.smoothing) * plain + self.smoothing * uniform, cache
+
+    def backward(self, d_loss: Array, cache: CrossEntropyCache) -> Array:
+        """For one row, d_logits = p - q = (p - onehot) + s onehot - s / V."""
+        d_logits = super().backward(d_loss, cache)
+        N, V = d_logits.shape
+        moved = self.smoothing * d_loss * cache.row_weights
+        d_logits[np.arange(N), cache.targets] += moved
+        d_logits -= moved[:, None] / V
+        return d_logits
+
+
+# A loss class: called with no arguments. Its forward and backward are like CrossEntropy's.
+LossType: TypeAlias = Callable[[], Any]
 
 
 @twinned(CROSS_ENTROPY_BACKWARD)

@@ -1,32 +1,75 @@
 """The encoder: embed frames or words, then read them with a recurrent layer."""
 
+from collections.abc import Iterable
 from types import ModuleType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from minimtvc.backend import Array, array_module
 from minimtvc.data.sequences import Sequences
 from minimtvc.errors import InputError
-from minimtvc.layers import BiLSTM, Dropout, Embedding, Layer, Linear, Packing, Recurrent
+from minimtvc.layers import BiLSTM, Dropout, Embedding, Init, Layer, Linear, Packing, Recurrent
 from minimtvc.layers.cell import State
 from minimtvc.layers.dropout import NO_DROPOUT, DropoutCache
 from minimtvc.layers.linear import LinearCache
 
 
+class FrameStatistics(NamedTuple):
+    """What turns a frame into (frame - mean) / scale.
+
+    An image network's features have a large part in common. Left in, it drives the LSTM's
+    gates to 0 or 1 for every clip alike, and then no gradient teaches it to tell clips apart.
+    """
+
+    mean: Array  # (F,)
+    scale: Array  # (F,)
+
+    @classmethod
+    def of(cls, clips: Iterable[Array]) -> Self:
+        """Measure the frames of the training clips, each (frames, F)."""
+        count, mean, squares = 0, 0.0, 0.0  # squares: the sum of squared distances from the mean
+        for clip in clips:  # one at a time, since they may not all fit in memory
+            n, shift = len(clip), clip.mean(axis=0, dtype=float) - mean
+            squares += n * clip.var(axis=0, dtype=float) + shift**2 * n * count / (n + count)
+            count += n
+            mean += shift * n / count
+        spread = np.sqrt(np.mean(squares) / count)
+        is_constant = spread <= 1e-9 * np.abs(mean).max()
+        return cls(np.float32(mean), np.full_like(mean, 1 if is_constant else spread, np.float32))
+
+
 class FrameEmbedding(Linear):
     """The linear layer where frame features enter the model."""
 
-    def place(self, frames: Array) -> Array:
-        """Put frames: (N, F) on the weights' device, in their dtype."""
+    def __init__(
+        self,
+        input_size: int,
+        output_size: int,
+        init: Init,
+        statistics: FrameStatistics | None = None,
+    ) -> None:
+        super().__init__(input_size, output_size, init)
+        self.statistics = statistics
+
+    def standardize(self, frames: Array) -> Array:
+        """frames: (N, F), as stored. Returns them centred and scaled, beside the weights."""
         W = self.W.value
         if frames.shape[-1] != W.shape[1]:
             raise InputError(
                 f"The frame features are {frames.shape[-1]} wide, "
                 f"but the model was built for features {W.shape[1]} wide."
             )
+        if self.statistics is not None:
+            frames = (frames - self.statistics.mean) / self.statistics.scale
         return array_module(W).asarray(frames, dtype=W.dtype)
 
     def forward(self, x: Array) -> tuple[Array, LinearCache]:
-        return super().forward(self.place(x))
+        return super().forward(self.standardize(x))
+
+    def forward_standardized(self, x: Array) -> tuple[Array, LinearCache]:
+        """For frames that are centred and scaled already, as predicted ones are."""
+        return super().forward(x)
 
     def backward(self, d_y: Array, cache: LinearCache) -> None:
         # Real frames are data. Nobody wants their gradient, and it is a large product.

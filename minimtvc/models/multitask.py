@@ -16,6 +16,7 @@ from minimtvc.errors import InputError
 from minimtvc.layers import (
     AdditiveAttention,
     BiLSTM,
+    CrossEntropy,
     Dropout,
     Embedding,
     Init,
@@ -28,8 +29,9 @@ from minimtvc.layers import (
 from minimtvc.layers.attention import AttentionType
 from minimtvc.layers.cell import CellType
 from minimtvc.layers.parameter import named_parameters
+from minimtvc.layers.softmax import LossType
 from minimtvc.models.describer import Describer
-from minimtvc.models.encoder import Encoder, FrameEmbedding
+from minimtvc.models.encoder import Encoder, FrameEmbedding, FrameStatistics
 from minimtvc.models.link import AttentionLink, Bridge, FinalStateLink, Link
 from minimtvc.models.predictor import Predictor
 from minimtvc.models.word_decoder import WordDecoder
@@ -75,12 +77,16 @@ class Model(Layer):
         dtype: DTypeLike = np.float32,
         cell: CellType = LSTMCell,
         attention: AttentionType = AdditiveAttention,
+        loss: LossType = CrossEntropy,
+        frame_statistics: FrameStatistics | None = None,
     ) -> None:
         self.architecture = architecture
         self.seed = seed
         self.dtype = dtype
         self.cell_type = cell
         self.attention_type = attention
+        self.loss_type = loss
+        self.frame_statistics = frame_statistics
         self.parts: dict[str, Any] = {}
         self.tasks: dict[str, Any] = {task: self._graph(task) for task in tasks}
 
@@ -115,7 +121,9 @@ class Model(Layer):
 
     def _frame_embedding(self) -> FrameEmbedding:
         F, E = self.architecture.feature_size, self.architecture.embedding_size
-        return self.part("frame_embedding", lambda init: FrameEmbedding(F, E, init))
+        return self.part(
+            "frame_embedding", lambda init: FrameEmbedding(F, E, init, self.frame_statistics)
+        )
 
     def _word_embedding(self) -> Embedding:
         V, E = self.architecture.vocabulary_size, self.architecture.embedding_size
@@ -135,7 +143,9 @@ class Model(Layer):
         H, V = self.architecture.hidden_size, self.architecture.vocabulary_size
         embedding, lstm = self._word_embedding(), self._one_way_lstm("word_decoder")
         output = self.part("word_output", lambda init: Linear(H, V, init))
-        return WordDecoder(embedding, lstm, output, self._link(task, "word_decoder"))
+        return WordDecoder(
+            embedding, lstm, output, self._link(task, "word_decoder"), self.loss_type
+        )
 
     def _link(self, task: str, decoder: str) -> Link:
         if not self.architecture.attention:

@@ -44,7 +44,7 @@ class FeedbackCell(Cell):
     """f_t = S(h_{t-1}, f_{t-1}, c_t) (Eq. 7). Its state is the inner cell's, then the frame."""
 
     def __init__(
-        self, embedding: Linear, input: Linear, cell: Cell, output: Linear, dropout: Dropout
+        self, embedding: FrameEmbedding, input: Linear, cell: Cell, output: Linear, dropout: Dropout
     ) -> None:
         self.embedding = embedding
         self.input = input
@@ -54,7 +54,7 @@ class FeedbackCell(Cell):
         self.state_names = (*cell.state_names, "frame")
 
     def step(self, _no_input: Array, previous: State) -> tuple[State, FeedbackCache]:
-        embedded, embedding_cache = self.embedding.forward(previous[-1])
+        embedded, embedding_cache = self.embedding.forward_standardized(previous[-1])
         x, input_dropout = self.dropout.forward(embedded)
         z_x, input_cache = self.input.forward(x)
         state, cell_cache = self.cell.step(z_x, previous[:-1])
@@ -113,8 +113,8 @@ class Predictor(Layer):
         packing = Packing.for_device(future.lengths, self.encoder.xp)
         (cell, initial), link_cache = self.link.forward(self.lstm.cell, encoding, packing.place)
 
-        frame_k = self.embedding.place(seen.values[seen.lengths - 1, np.arange(clips)])
-        target = self.embedding.place(packing.pack(future.values))
+        frame_k = self.embedding.standardize(seen.values[seen.lengths - 1, np.arange(clips)])
+        target = self.embedding.standardize(packing.pack(future.values))
         feedback = FeedbackCell(self.embedding, self.lstm.input, cell, self.output, dropout)
         no_input = target[:, :0]  # (N, 0): nothing enters the loop from outside
         unrolled = unroll(feedback, no_input, packing, (*initial, frame_k))

@@ -22,7 +22,7 @@ from minimtvc.layers.dropout import NO_DROPOUT, DropoutCache
 from minimtvc.layers.embedding import EmbeddingCache
 from minimtvc.layers.linear import LinearCache
 from minimtvc.layers.shares import add_shares
-from minimtvc.layers.softmax import CrossEntropyCache, log_softmax
+from minimtvc.layers.softmax import LossType, log_softmax
 from minimtvc.layers.through_time import (
     Unrolled,
     backprop_through_time,
@@ -42,16 +42,23 @@ class WordDecoderCache(NamedTuple):
     unrolled: Unrolled
     output_dropout: DropoutCache
     output: LinearCache
-    loss: CrossEntropyCache
+    loss: Any
 
 
 class WordDecoder(Layer):
-    def __init__(self, embedding: Embedding, lstm: Recurrent, output: Linear, link: Link) -> None:
+    def __init__(
+        self,
+        embedding: Embedding,
+        lstm: Recurrent,
+        output: Linear,
+        link: Link,
+        loss: LossType = CrossEntropy,
+    ) -> None:
         self.embedding = embedding
         self.lstm = lstm
         self.output = output
         self.link = link
-        self.loss = CrossEntropy()
+        self.loss = loss()
 
     def forward(
         self, encoding: Encoding, sentences: Sequences, dropout: Dropout = NO_DROPOUT

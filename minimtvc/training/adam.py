@@ -1,7 +1,9 @@
 """Adam (Kingma and Ba, 2015), and clipping by the global norm."""
 
-from collections.abc import Iterable, Mapping
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
 from functools import partial
+from typing import TypeAlias
 
 from minimtvc.backend import Array, array_module
 from minimtvc.kernels import twinned
@@ -42,23 +44,40 @@ def adam_update(
     value -= learning_rate / (1 - beta1**step) * mean / spread
 
 
-class Adam:
-    """Keeps running averages of each parameter's gradient and of its square."""
+class Optimizer(ABC):
+    """Moves weights against their gradients. `buffers` names what it keeps for each weight."""
+
+    buffers: tuple[str, ...] = ()
 
     def __init__(self, parameters: Mapping[str, Parameter], learning_rate: float = 1e-3) -> None:
         self.parameters = dict(parameters)
         self.learning_rate = learning_rate
         self.updates = 0
-        self.means = {name: _zeros_like(p) for name, p in self.parameters.items()}
-        self.squares = {name: _zeros_like(p) for name, p in self.parameters.items()}
+        self.state = {
+            parameter: [
+                array_module(parameter.value).zeros_like(parameter.value) for _ in self.buffers
+            ]
+            for parameter in self.parameters.values()
+        }
 
     def step(self) -> None:
         """Move every parameter against its `.grad`."""
         self.updates += 1
+        for parameter, buffers in self.state.items():
+            self.update(parameter.value, parameter.grad, *buffers)
+
+    @abstractmethod
+    def update(self, value: Array, grad: Array, /, *buffers: Array) -> None:
+        """Change one weight and its buffers, in place."""
+
+
+class Adam(Optimizer):
+    buffers = ("mean", "square")  # running averages of the gradient and of its square
+
+    def update(self, value: Array, grad: Array, /, *buffers: Array) -> None:
         update = partial(adam_update, step=self.updates, learning_rate=self.learning_rate)
-        named = self.parameters.items()
-        in_pieces(update, [(p.value, p.grad, self.means[n], self.squares[n]) for n, p in named])
+        in_pieces(update, [(value, grad, *buffers)])
 
 
-def _zeros_like(parameter: Parameter) -> Array:
-    return array_module(parameter.value).zeros_like(parameter.value)
+# An optimiser class: called with (parameters, learning_rate).
+OptimizerType: TypeAlias = Callable[[Mapping[str, Parameter], float], Optimizer]

@@ -2,24 +2,38 @@
 
 import logging
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from types import ModuleType
 from typing import Any, TypeAlias
 
 from minimtvc.data import Continuations, Dataset, Descriptions, Vocabulary
 from minimtvc.data.examples import GroupedDescriptions
 from minimtvc.data.features import Provenance
-from minimtvc.data.vocabulary import SPECIAL_WORDS
+from minimtvc.data.vocabulary import SPECIAL_WORDS, TOKENIZERS
 from minimtvc.errors import InputError, a_few
-from minimtvc.models import Model
+from minimtvc.layers import CrossEntropy, SmoothedCrossEntropy
+from minimtvc.models import FrameStatistics, Model
 from minimtvc.models.multitask import TASKS, Graph
+from minimtvc.training.adam import Adam
 from minimtvc.training.checkpoint import Header
-from minimtvc.training.config import Config
+from minimtvc.training.config import Config, DataConfig, TrainingConfig
+from minimtvc.training.custom import part_names
+from minimtvc.training.schedule import linear_decay
 from minimtvc.training.task import Examples, Task
 from minimtvc.training.trainer import Trainer
 
-# Makes a task of one's own from the model's parts and the run's datasets, by task.
-TaskBuilder: TypeAlias = Callable[[Model, Mapping[str, Dataset]], tuple[Graph, Examples]]
+
+class TrainingData(dict[str, Dataset]):
+    """A run's datasets by task, and its `vocabulary`."""
+
+    def __init__(self, datasets: Mapping[str, Dataset], vocabulary: Vocabulary) -> None:
+        super().__init__(datasets)
+        self.vocabulary = vocabulary
+
+
+# Makes a task of one's own from the model's parts and the run's data.
+TaskBuilder: TypeAlias = Callable[[Model, TrainingData], tuple[Graph, Examples]]
 
 
 @dataclass(frozen=True)
@@ -27,6 +41,7 @@ class Assembly:
     header: Header
     model: Model
     trainer: Trainer
+    datasets: TrainingData
     held_out: Descriptions  # the primary task's validation split
     data_digests: dict[str, str]
 
@@ -38,39 +53,70 @@ def assemble(
     custom: Mapping[str, Any],
     extra_tasks: Mapping[str, TaskBuilder],
 ) -> Assembly:
-    """given: datasets that stand in for the config's folders. custom: `cell`, `attention`."""
+    """given: datasets that stand in for the config's folders. custom: parts of one's own."""
     _check_task_names(config, extra_tasks)
-    datasets = _open_datasets(config, given)
-    vocabulary, provenance = _vocabulary(config, datasets, given), _provenance(datasets)
+    opened, settings = _open_datasets(config, given), config.training
+    vocabulary = _vocabulary(config, opened, given)
+    datasets = TrainingData(opened, vocabulary)
+    header = Header(
+        config=config,
+        vocabulary=vocabulary.words,
+        provenance=_provenance(datasets),
+        custom=part_names(custom),
+    )
     examples: dict[str, Any] = {
         task: task_examples(config, task, dataset, "train", vocabulary)
         for task, dataset in datasets.items()
     }
+    for task in (task for task in examples if task != "prediction"):
+        examples[task].note_what_is_cut()
     held_out = task_examples(config, config.primary, datasets[config.primary], "val", vocabulary)
     digests = {task: own.digest for task, own in examples.items()} | {"validation": held_out.digest}
-    if (size := config.training.captions_per_clip) > 1 and "captioning" in examples:
-        examples["captioning"] = GroupedDescriptions(examples["captioning"], size)
+    if settings.captions_per_clip > 1 and "captioning" in examples:
+        examples["captioning"] = GroupedDescriptions(
+            examples["captioning"], settings.captions_per_clip
+        )
 
-    header = Header(
-        config=config,
-        vocabulary=vocabulary.words,
-        provenance=provenance,
-        custom={role: kind.__name__ for role, kind in custom.items()},
+    parts = _built_in_parts(settings) | dict(custom)
+    optimizer, schedule = parts.pop("optimizer"), parts.pop("schedule")
+    statistics = _frame_statistics(config.data, datasets)
+    model = Model(
+        header.architecture, datasets, seed=config.seed, frame_statistics=statistics, **parts
     )
-    model = Model(header.architecture, datasets, seed=config.seed, **custom)
     for name, build in extra_tasks.items():
         model.tasks[name], examples[name] = build(model, datasets)
     model.to(xp)
 
     trainer = Trainer(
         [Task(name, model.tasks[name], examples[name], n) for name, n in config.blocks.items()],
-        learning_rate=config.training.learning_rate,
-        batch_size=config.training.batch_size,
-        dropout=config.training.dropout,
-        clip_norm=config.training.clip_norm,
+        learning_rate=settings.learning_rate,
+        batch_size=settings.batch_size,
+        dropout=settings.dropout,
+        clip_norm=settings.clip_norm,
         seed=config.seed,
+        optimizer=optimizer,
+        schedule=schedule,
+        average_decay=settings.average_decay,
     )
-    return Assembly(header, model, trainer, held_out, digests)
+    return Assembly(header, model, trainer, datasets, held_out, digests)
+
+
+def _built_in_parts(settings: TrainingConfig) -> dict[str, Any]:
+    smoothing, decay_steps = settings.label_smoothing, settings.decay_steps
+    return {
+        "loss": partial(SmoothedCrossEntropy, smoothing) if smoothing else CrossEntropy,
+        "optimizer": Adam,
+        "schedule": linear_decay(decay_steps) if decay_steps else None,
+    }
+
+
+def _frame_statistics(data: DataConfig, datasets: Mapping[str, Dataset]) -> FrameStatistics | None:
+    """Of captioning's training clips if there are any. Prediction shares its frame embedding."""
+    dataset = datasets.get("captioning") or datasets.get("prediction")
+    if dataset is None or not data.standardize:
+        return None
+    features = dataset.require_features()
+    return FrameStatistics.of(features.frames(c, data.max_frames) for c in dataset.training_clips())
 
 
 def _check_task_names(config: Config, extra_tasks: Mapping[str, TaskBuilder]) -> None:
@@ -93,11 +139,15 @@ def _open_datasets(config: Config, given: Mapping[str, Dataset]) -> dict[str, Da
                     "The %s data is not used: this config has no mixing.%s.", task, task
                 )
         elif task in given or folder:
-            datasets[task] = given.get(task) or Dataset.open(folder)
+            datasets[task] = _as_read(config, given.get(task) or Dataset.open(folder))
             require_kind(task, datasets[task])
         else:
             raise InputError(f"This config trains {task}. Give its dataset folder: --{task} DIR.")
     return datasets
+
+
+def _as_read(config: Config, dataset: Dataset) -> Dataset:
+    return replace(dataset, features=dataset.features and config.data.reading(dataset.features))
 
 
 def require_kind(task: str, dataset: Dataset) -> None:
@@ -123,7 +173,8 @@ def _vocabulary(
         folder = getattr(config.data, task)
         if _lends_words(config, task) and (folder or task in given):
             texts.append((given.get(task) or Dataset.open(folder)).sentences())
-    vocabulary = Vocabulary.of((s for text in texts for s in text), config.data.min_word_count)
+    sentences, tokenize = (s for text in texts for s in text), TOKENIZERS[config.data.tokens]
+    vocabulary = Vocabulary.of(sentences, config.data.min_word_count, tokenize)
     if len(vocabulary) == len(SPECIAL_WORDS):
         raise InputError(
             f"No word occurs {config.data.min_word_count} times in the training text. "
@@ -142,7 +193,7 @@ def _provenance(datasets: Mapping[str, Dataset]) -> Provenance | None:
 def task_examples(
     config: Config, task: str, dataset: Dataset, split: str, vocabulary: Vocabulary
 ) -> Any:
-    data = config.data
+    data, dataset = config.data, _as_read(config, dataset)
     if task == "prediction":
         return Continuations(dataset, max_frames=data.max_frames, seen_fraction=data.seen_fraction)
     return Descriptions(

@@ -13,12 +13,18 @@ from minimtvc.backend import Array, array_module, to_host
 from minimtvc.data.features import Provenance
 from minimtvc.errors import InputError
 from minimtvc.files import replacing
-from minimtvc.layers import Layer
-from minimtvc.models import Architecture
+from minimtvc.models import Architecture, Model
 from minimtvc.training.config import Config
 from minimtvc.training.trainer import Trainer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
+# How every run of format 1 read its data. Format 2 made these choices into settings.
+_FORMAT_1_DATA = {
+    "frame_sampling": "start",
+    "trim_padding": False,
+    "standardize": False,
+    "tokens": "alphanumeric",
+}
 
 
 class Standing(BaseModel):
@@ -30,7 +36,7 @@ class Standing(BaseModel):
 
 
 class Resumption(BaseModel):
-    """What `last.npz` holds beyond the weights and Adam's averages."""
+    """What `last.npz` holds beside its arrays."""
 
     updates: dict[str, int]  # by task
     standing: Standing
@@ -59,18 +65,22 @@ class Header(BaseModel):
         )
 
 
-def weight_arrays(model: Layer) -> dict[str, Array]:
-    return {f"weights/{name}": parameter.value for name, parameter in model.parameters().items()}
+def model_arrays(model: Model) -> dict[str, Array]:
+    arrays = {f"weights/{name}": parameter.value for name, parameter in model.parameters().items()}
+    if model.frame_statistics is not None:
+        arrays |= {f"frames/{name}": own for name, own in model.frame_statistics._asdict().items()}
+    return arrays
 
 
-def adam_arrays(model: Layer, trainer: Trainer) -> dict[str, Array]:
-    """Each task's averages, under the names that the parameters have in the whole model."""
+def trainer_arrays(model: Model, trainer: Trainer) -> dict[str, Array]:
+    """The weights' averages and each task's buffers, by the weights' names in the whole model."""
     names = {parameter: name for name, parameter in model.parameters().items()}
-    arrays = {}
-    for task, adam in trainer.optimizers.items():
-        for own_name, parameter in adam.parameters.items():
-            arrays[f"adam/{task}/mean/{names[parameter]}"] = adam.means[own_name]
-            arrays[f"adam/{task}/square/{names[parameter]}"] = adam.squares[own_name]
+    arrays = {f"average/{names[weight]}": own for weight, own in trainer.average.averages.items()}
+    for task, optimizer in trainer.optimizers.items():
+        kind = type(optimizer).__name__.lower()
+        for weight, buffers in optimizer.state.items():
+            for buffer, array in zip(optimizer.buffers, buffers, strict=True):
+                arrays[f"{kind}/{task}/{buffer}/{names[weight]}"] = array
     return arrays
 
 
@@ -92,7 +102,9 @@ def read_header(path: Path) -> Header:
                 f"{path} has format version {fields['format_version']}, and this minimtvc reads "
                 f"up to {FORMAT_VERSION}. Update minimtvc."
             )
-        return Header.model_validate(fields)
+        if fields["format_version"] == 1:
+            fields["config"]["data"] |= _FORMAT_1_DATA
+        return Header.model_validate(fields | {"format_version": FORMAT_VERSION})
 
 
 def read_into(arrays: Mapping[str, Array], path: Path) -> None:

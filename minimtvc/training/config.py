@@ -6,12 +6,13 @@ from typing import Annotated, Literal, Self
 from pydantic import BaseModel, ConfigDict, Field, model_validator
 
 from minimtvc.data.examples import MAX_WORDS
-from minimtvc.data.features import FRAME_LIMIT, MAX_FRAMES
+from minimtvc.data.features import FRAME_LIMIT, MAX_FRAMES, Features, Sampling
 from minimtvc.decoding.beam import MAX_BEAM_WIDTH
 
 Count = Annotated[int, Field(ge=1, strict=True)]
 Width = Annotated[Count, Field(le=8192)]
 Positive = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]
+Fraction = Annotated[float, Field(ge=0, lt=1, strict=True)]
 Criterion = Literal["BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D", "loss"]
 
 
@@ -24,10 +25,18 @@ class DataConfig(Section):
     prediction: Path | None = None
     entailment: Path | None = None
     max_frames: Annotated[Count, Field(le=FRAME_LIMIT)] = MAX_FRAMES
+    frame_sampling: Sampling = "even"
+    trim_padding: bool = True
+    standardize: bool = True
+    tokens: Literal["words", "alphanumeric"] = "words"
     max_words: Annotated[Count, Field(ge=2, le=1000)] = MAX_WORDS
     min_word_count: Count = 2
     one_vocabulary: bool = False  # also count the words of a task that is turned off
     seen_fraction: Annotated[Positive, Field(lt=1)] = 0.8
+
+    def reading(self, features: Features) -> Features:
+        """These clips, with their frames chosen as this run chooses them."""
+        return features.read_with(self.frame_sampling, self.trim_padding)
 
 
 class ModelConfig(Section):
@@ -43,7 +52,10 @@ class TrainingConfig(Section):
     learning_rate: Positive = 1e-4
     batch_size: Count = 32
     captions_per_clip: Count = 1
-    dropout: Annotated[float, Field(ge=0, lt=1, strict=True)] = 0.5
+    dropout: Fraction = 0.5
+    label_smoothing: Fraction = 0.0
+    average_decay: Fraction = 0.0  # 0: the weights are not averaged
+    decay_steps: Annotated[int, Field(ge=0, strict=True)] = 0  # 0: the learning rate stays
     clip_norm: Positive = 10.0
     steps: Count | None = None  # None: `epochs` decides
     epochs: Count = 30

@@ -56,8 +56,19 @@ def config_text(config: Config) -> str:
 
 def flat_settings(config: Config) -> dict[str, Any]:
     """Every setting under its dotted key."""
+    return _flat(config.model_dump())
+
+
+def stated_keys(source: Config | FilePath, overrides: Mapping[str, Any]) -> set[str]:
+    """The settings that the user chose: those of a file and the overrides, but not a preset's."""
+    if isinstance(source, Config):
+        return set(flat_settings(source))
+    return {*_flat({} if source in PRESETS else _read_settings(source)), *_flat(overrides)}
+
+
+def _flat(settings: Mapping[str, Any]) -> dict[str, Any]:
     flat: dict[str, Any] = {}
-    for name, value in config.model_dump().items():
+    for name, value in settings.items():
         if isinstance(value, dict):
             flat |= {f"{name}.{key}": inner for key, inner in value.items()}
         else:

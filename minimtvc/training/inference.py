@@ -11,8 +11,9 @@ from tqdm.auto import tqdm
 from minimtvc.data import Dataset, Features
 from minimtvc.data.examples import Sources
 from minimtvc.data.tables import FilePath
+from minimtvc.data.vocabulary import UNKNOWN
 from minimtvc.decoding import Ensemble, Speaker, describe
-from minimtvc.errors import InputError
+from minimtvc.errors import InputError, a_few
 from minimtvc.evaluation import METRICS, score
 from minimtvc.training.run import Run
 
@@ -48,7 +49,13 @@ def entail(
     device: str = "auto",
 ) -> dict[str, str]:
     """A sentence that follows from each premise, by premise."""
-    return _describe(runs, None, _listed(premises), beam, temperature, seed, device)
+    members, keys = open_ensemble(runs), _listed(premises)
+    if foreign := [key for key in keys if set(members[0].vocabulary.encode(key)) == {UNKNOWN}]:
+        raise InputError(
+            f"{members[0]} knows no word of the premise {a_few(foreign)}, so it has nothing to go "
+            "on. Use words of the text that it was trained on."
+        )
+    return _describe(members, None, keys, beam, temperature, seed, device)
 
 
 def evaluate(
@@ -64,6 +71,7 @@ def evaluate(
     """Score a split: captions if the dataset has features, and otherwise entailments."""
     dataset = data if isinstance(data, Dataset) else Dataset.open(data)
     references = dataset.table(split)
+    dataset.require_separate_splits()
     if not any(" " in key for key in references):
         dataset.require_features()  # these are clip ids, and not premises
     predictions = _describe(runs, dataset.features, list(references), beam, None, 0, device)
@@ -88,6 +96,7 @@ def _describe(
     members = open_ensemble(runs)
     speaker, sources = open_speaker(members, features, device)
     sources.check(keys)
+    sources.note_long_premises(keys)
     width = members[0].config.decoding.beam_width if beam is None else beam
     found = describe(speaker, sources, keys, beam=width, temperature=temperature, seed=seed)
     return dict(tqdm(found, total=len(keys), desc="decoding", leave=False, delay=3, disable=None))
@@ -101,6 +110,7 @@ def open_speaker(runs: Runs, features: Features | None, device: str) -> tuple[Sp
         if features is not None and run.provenance is not None:
             run.provenance.require_same(features.provenance, f"run {run}", features.name)
     limits = members[0].config.data
+    features = features and limits.reading(features)
     sources = Sources(features, members[0].vocabulary, limits.max_frames, limits.max_words)
     return Ensemble(speakers) if len(speakers) > 1 else speakers[0], sources
 

@@ -8,18 +8,23 @@ from typing import Any
 from minimtvc.backend import choose_device
 from minimtvc.data import Dataset
 from minimtvc.data.tables import FilePath
+from minimtvc.data.vocabulary import TOKENIZERS
 from minimtvc.errors import InputError, a_few
 from minimtvc.evaluation import METRICS, Scorer
 from minimtvc.files import locked, write_text
 from minimtvc.layers.attention import AttentionType
 from minimtvc.layers.cell import CellType
+from minimtvc.layers.softmax import LossType
+from minimtvc.training.adam import OptimizerType
 from minimtvc.training.assembly import TaskBuilder, assemble
 from minimtvc.training.checkpoint import Header, read_header
 from minimtvc.training.config import Config
-from minimtvc.training.config_files import config_text, load_config
+from minimtvc.training.config_files import config_text, load_config, stated_keys
+from minimtvc.training.custom import ROLES, given_parts, require_same_parts
 from minimtvc.training.loop import Loop
 from minimtvc.training.resuming import require_same_data, resumed_config, without_meteor
-from minimtvc.training.run import BEST, CONFIG, LAST, LOG, Run, custom_classes, require_same_classes
+from minimtvc.training.run import BEST, CONFIG, LAST, LOG, Run
+from minimtvc.training.schedule import Schedule
 
 
 def train(
@@ -37,22 +42,29 @@ def train(
     progress: bool = True,
     cell: CellType | None = None,
     attention: AttentionType | None = None,
+    loss: LossType | None = None,
+    optimizer: OptimizerType | None = None,
+    schedule: Schedule | None = None,
     extra_tasks: Mapping[str, TaskBuilder] | None = None,
 ) -> Run:
     """Train a preset or a TOML file into the folder `out`. docs/training.md has the details."""
-    folder, custom = Path(out), custom_classes(cell, attention)
+    folder = Path(out)
+    custom = given_parts(
+        cell=cell, attention=attention, loss=loss, optimizer=optimizer, schedule=schedule
+    )
     data = {"captioning": captioning, "prediction": prediction, "entailment": entailment}
     given = {task: source for task, source in data.items() if isinstance(source, Dataset)}
     options: dict[str, Any] = {f"data.{task}": data[task] for task in data if task not in given}
     options |= {"training.steps": steps, "seed": seed}
     options = {key: value for key, value in options.items() if value is not None}
-    settings = load_config(config, {**(overrides or {}), **options})
+    overrides = {**(overrides or {}), **options}
+    settings = load_config(config, overrides)
 
     stored = _checkpoint_to_resume(folder, resume)
     if stored:
-        settings = resumed_config(settings, stored.config, folder)
-        require_same_classes(stored.custom, custom, str(folder))
-    scorer = _scorer(settings.training.select_by, settings.training.tokenizer)
+        settings = resumed_config(settings, stated_keys(config, overrides), stored.config, folder)
+        require_same_parts(stored.custom, custom, ROLES, folder)
+    scorer = _scorer(settings)
     if "METEOR" in settings.training.select_by and "METEOR" not in scorer.metrics:
         if stored:
             raise InputError(f"{folder} chooses its best checkpoint by METEOR, which needs Java.")
@@ -60,6 +72,9 @@ def train(
         settings = load_config(settings, {"training.select_by": select_by})
 
     assembly = assemble(settings, given, choose_device(device), custom, extra_tasks or {})
+    if not stored:  # a run that has begun goes on with the data that it began with
+        for dataset in assembly.datasets.values():
+            dataset.require_separate_splits()
     with locked(folder / ".lock", f"Another training is writing to {folder}."), scorer:
         # Another process may have used the folder while the data was being read.
         if _checkpoint_to_resume(folder, resume) != stored:
@@ -76,7 +91,7 @@ def train(
             (folder / LOG).write_bytes(b"")
         write_text(folder / CONFIG, config_text(settings))
         loop.run()
-    return Run(folder, **custom)
+    return Run(folder, cell=cell, attention=attention)
 
 
 def _checkpoint_to_resume(folder: Path, resume: bool) -> Header | None:
@@ -99,8 +114,9 @@ def _checkpoint_to_resume(folder: Path, resume: bool) -> Header | None:
     return None
 
 
-def _scorer(select_by: tuple[str, ...], tokenizer: str) -> Scorer:
+def _scorer(config: Config) -> Scorer:
     """The three metrics that cost little, and METEOR only if it has a say."""
-    if select_by == ("loss",):
+    if (select_by := config.training.select_by) == ("loss",):
         return Scorer(())
-    return Scorer([name for name in METRICS if name != "METEOR" or name in select_by], tokenizer)
+    metrics = [name for name in METRICS if name != "METEOR" or name in select_by]
+    return Scorer(metrics, config.training.tokenizer, TOKENIZERS[config.data.tokens])

@@ -1,6 +1,7 @@
 """The loop around the trainer: logging, validation, checkpoints and early stopping."""
 
 import json
+import logging
 import math
 import os
 import sys
@@ -11,20 +12,21 @@ from tqdm.auto import tqdm
 
 from minimtvc.errors import InputError, command_line
 from minimtvc.evaluation import Scorer
+from minimtvc.files import write_text
 from minimtvc.training.assembly import Assembly
 from minimtvc.training.checkpoint import (
     Resumption,
     Standing,
-    adam_arrays,
+    model_arrays,
     read_into,
     save_checkpoint,
-    weight_arrays,
+    trainer_arrays,
 )
 from minimtvc.training.config import TrainingConfig
 from minimtvc.training.interrupts import deferred_interrupts
-from minimtvc.training.run import BEST, CONFIG, LAST, LOG
+from minimtvc.training.run import BEST, CONFIG, INPUT_USE, LAST, LOG
 from minimtvc.training.task import Task
-from minimtvc.training.validation import merit, validate
+from minimtvc.training.validation import input_use, merit, validate
 
 # A run that ends between two validations is validated once more. A longer run would not have
 # been, so the best checkpoint that this displaces is kept for a resumed run to start from.
@@ -68,6 +70,22 @@ class Loop:
             os.truncate(self.folder / LOG, saved.log_bytes)
 
     def run(self) -> None:
+        (self.folder / INPUT_USE).unlink(missing_ok=True)
+        self._train()
+        if len(self.assembly.held_out.references) > 1:
+            self._check_input_use()
+
+    def _check_input_use(self) -> None:
+        read_into(model_arrays(self.model), self.folder / BEST)
+        beam = self.assembly.header.config.decoding.beam_width
+        found = input_use(self.model.tasks[self.trainer.primary.name], self.assembly.held_out, beam)
+        write_text(self.folder / INPUT_USE, json.dumps(found._asdict()))
+        if found.uses_input:
+            self._say(str(found))
+        else:
+            logging.getLogger(__name__).warning("%s Train longer, or check the data.", found)
+
+    def _train(self) -> None:
         bar = tqdm(
             total=self.last_step,
             initial=self.trainer.steps,
@@ -114,13 +132,17 @@ class Loop:
     def _validate(self, keep_displaced: bool = False) -> None:
         config, step = self.assembly.header.config, self.trainer.steps
         graph = self.model.tasks[config.primary]
-        scores = validate(graph, self.assembly.held_out, self.scorer, config.decoding.beam_width)
+        with self.trainer.average.applied():
+            scores = validate(
+                graph, self.assembly.held_out, self.scorer, config.decoding.beam_width
+            )
+            arrays = model_arrays(self.model)
         found, best = merit(scores, self.settings.select_by), self.standing.best_merit
         if is_best := best is None or found > best:
             if keep_displaced and (self.folder / BEST).exists():
                 (self.folder / BEST).replace(self.folder / DISPLACED)
             header = self.assembly.header.model_copy(update={"step": step})
-            save_checkpoint(self.folder / BEST, header, weight_arrays(self.model))
+            save_checkpoint(self.folder / BEST, header, arrays)
             self.standing = Standing(best_merit=found, best_step=step)
         else:
             self.standing.without_gain += 1
@@ -145,7 +167,7 @@ class Loop:
         save_checkpoint(self.folder / LAST, header, self._resumable_arrays())
 
     def _resumable_arrays(self) -> dict[str, Any]:
-        return weight_arrays(self.model) | adam_arrays(self.model, self.trainer)
+        return model_arrays(self.model) | trainer_arrays(self.model, self.trainer)
 
     def _log(self, record: dict[str, Any]) -> None:
         with (self.folder / LOG).open("ab") as log:

@@ -15,10 +15,15 @@ def without_meteor(select_by: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(name for name in select_by if name != "METEOR") or ("loss",)
 
 
-def resumed_config(asked: Config, stored: Config, folder: Path) -> Config:
-    """`asked`, with the stored run's metrics, and its dataset folders where none are given."""
+def resumed_config(asked: Config, stated: set[str], stored: Config, folder: Path) -> Config:
+    """`asked`, with the run's own dataset folders and recipe wherever the user states none.
+
+    A later release may tune a preset or change a default, and the run must go on as it began.
+    """
     new, old = flat_settings(asked), flat_settings(stored)
-    kept = {key: old[key] for key in FOLDERS if new[key] is None and old[key] is not None}
+    recipe = {key for key in old if key.startswith(("data.", "training."))} - {*LIMITS, *FOLDERS}
+    kept = {key: old[key] for key in recipe - stated}
+    kept |= {key: old[key] for key in FOLDERS if new[key] is None and old[key] is not None}
     if stored.training.select_by == without_meteor(asked.training.select_by):
         kept["training.select_by"] = stored.training.select_by  # it began without Java
     changed = [

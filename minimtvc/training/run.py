@@ -5,17 +5,23 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from minimtvc.backend import choose_device
 from minimtvc.data import Vocabulary
 from minimtvc.data.tables import FilePath, read_text
+from minimtvc.data.vocabulary import TOKENIZERS
 from minimtvc.errors import InputError
 from minimtvc.layers.attention import AttentionType
 from minimtvc.layers.cell import CellType
-from minimtvc.models import Model
+from minimtvc.models import FrameStatistics, Model
 from minimtvc.models.multitask import TASKS
-from minimtvc.training.checkpoint import read_header, read_into, weight_arrays
+from minimtvc.training.checkpoint import model_arrays, read_header, read_into
+from minimtvc.training.custom import MODEL_ROLES, given_parts, require_same_parts
+from minimtvc.training.validation import InputUse
 
 CONFIG, LOG, BEST, LAST = "config.toml", "log.jsonl", "best.npz", "last.npz"
+INPUT_USE = "input-use.json"
 
 
 class Run:
@@ -40,9 +46,9 @@ class Run:
                 "wrote, once it has validated."
             )
         self._header = read_header(self.checkpoint)
-        self._custom = custom_classes(cell, attention)
+        self._custom = given_parts(cell=cell, attention=attention)
         self.config = self._header.config
-        self.vocabulary = Vocabulary(self._header.vocabulary)
+        self.vocabulary = Vocabulary(self._header.vocabulary, TOKENIZERS[self.config.data.tokens])
         self.provenance = self._header.provenance
         self.step = self._header.step
 
@@ -51,17 +57,25 @@ class Run:
         *whole_lines, _ = read_text(self.folder / LOG).split("\n")
         return [json.loads(line) for line in whole_lines]
 
+    def input_use(self) -> InputUse | None:
+        """Whether the best checkpoint uses its input, as measured when training ended."""
+        path = self.folder / INPUT_USE
+        return InputUse(**json.loads(path.read_bytes())) if path.exists() else None
+
     def model(self, *tasks: str, device: str = "auto") -> Model:
         """The trained model. Name tasks, and only their weights are read."""
         trained = [task for task in TASKS if task in self.config.blocks]
         for task in tasks:
             if task not in trained:
                 raise InputError(f"{self} was not trained for {task}, only {', '.join(trained)}.")
-        require_same_classes(self._header.custom, self._custom, str(self))
+        require_same_parts(self._header.custom, self._custom, MODEL_ROLES, self)
         # A range of 0 skips drawing random weights that would only be overwritten.
         blank = replace(self._header.architecture, init_range=0, lstm_init_range=0)
-        model = Model(blank, tasks or trained, **self._custom)
-        read_into(weight_arrays(model), self.checkpoint)
+        statistics = None
+        if self.provenance and self.config.data.standardize:
+            statistics = FrameStatistics(*np.ones((2, self.provenance.width), np.float32))
+        model = Model(blank, tasks or trained, frame_statistics=statistics, **self._custom)
+        read_into(model_arrays(model), self.checkpoint)
         return model.to(choose_device(device))
 
     def __fspath__(self) -> str:
@@ -72,17 +86,3 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({str(self)!r})"
-
-
-def custom_classes(cell: CellType | None, attention: AttentionType | None) -> dict[str, Any]:
-    return {role: kind for role, kind in {"cell": cell, "attention": attention}.items() if kind}
-
-
-def require_same_classes(recorded: dict[str, str], given: dict[str, Any], run: str) -> None:
-    for role in ("cell", "attention"):
-        if recorded.get(role) != getattr(given.get(role), "__name__", None):
-            remedy = f"Pass {role}={recorded[role]}" if role in recorded else f"Pass no {role}"
-            raise InputError(
-                f"{run} was trained with the {role} {recorded.get(role, 'built into minimtvc')}. "
-                f"{remedy} to minimtvc.Run or minimtvc.train, in Python."
-            )

@@ -15,8 +15,10 @@ from minimtvc.backend import array_module, to_host
 from minimtvc.errors import InputError
 from minimtvc.layers import Dropout
 from minimtvc.seeds import derive_seed
-from minimtvc.training.adam import Adam, clip_gradients, global_norm
+from minimtvc.training.adam import Adam, OptimizerType, clip_gradients, global_norm
+from minimtvc.training.averaging import WeightAverage
 from minimtvc.training.divergence import first_non_finite
+from minimtvc.training.schedule import Schedule
 from minimtvc.training.task import Task
 
 _DIVERGED = (
@@ -45,6 +47,9 @@ class Trainer:
         dropout: float = 0.0,
         clip_norm: float = 10.0,
         seed: int = 0,
+        optimizer: OptimizerType = Adam,
+        schedule: Schedule | None = None,
+        average_decay: float = 0.0,
     ) -> None:
         if not tasks or len({task.name for task in tasks}) < len(tasks):
             raise InputError("A trainer needs at least one task, and no two of the same name.")
@@ -53,11 +58,15 @@ class Trainer:
         self.dropout = dropout
         self.clip_norm = clip_norm
         self.seed = seed
+        self.learning_rate = learning_rate
+        self.schedule = schedule
         # One Adam a task. A shared one would let the task with the largest gradients set
         # everyone's step size; this way only the mixing ratio weights the tasks.
         self.optimizers = {
-            task.name: Adam(task.graph.parameters(), learning_rate) for task in tasks
+            task.name: optimizer(task.graph.parameters(), learning_rate) for task in tasks
         }
+        weights = (weight for task in tasks for weight in task.graph.parameters().values())
+        self.average = WeightAverage(weights if average_decay else (), average_decay)
 
     @property
     def steps(self) -> int:
@@ -75,10 +84,12 @@ class Trainer:
         """Train on one mini-batch, of the task whose turn it is unless one is given."""
         started = time.perf_counter()
         task = task or self.next_task()
-        adam = self.optimizers[task.name]
-        parameters = adam.parameters.values()
-        batch = task.batch(adam.updates, self.batch_size, self.seed)
-        dropout = Dropout(self.dropout, derive_seed(self.seed, task.name, "dropout", adam.updates))
+        optimizer = self.optimizers[task.name]
+        parameters = optimizer.parameters.values()
+        batch = task.batch(optimizer.updates, self.batch_size, self.seed)
+        dropout = Dropout(
+            self.dropout, derive_seed(self.seed, task.name, "dropout", optimizer.updates)
+        )
 
         task.graph.zero_grad()
         with np.errstate(over="ignore", invalid="ignore"):  # reported below, by name
@@ -89,11 +100,15 @@ class Trainer:
         # Fetched together, because every fetch makes the host wait for a GPU.
         loss, norm = to_host(array_module(norm).stack([loss, norm])).tolist()
         if not math.isfinite(loss + norm):
-            culprit = first_non_finite(adam.parameters, cache, loss)
-            raise InputError(_DIVERGED.format(adam.updates + 1, task.name, culprit))
+            culprit = first_non_finite(optimizer.parameters, cache, loss)
+            raise InputError(_DIVERGED.format(optimizer.updates + 1, task.name, culprit))
         clip_gradients(parameters, norm, self.clip_norm)
-        adam.step()
-        return Update(task.name, adam.updates, loss, norm, time.perf_counter() - started)
+        if self.schedule is not None:
+            optimizer.learning_rate = self.learning_rate * self.schedule(self.steps)
+        optimizer.step()
+        if task is self.primary:
+            self.average.update(self.steps)
+        return Update(task.name, optimizer.updates, loss, norm, time.perf_counter() - started)
 
     def run(self, steps: int) -> list[Update]:
         """Go on until the primary task has had `steps` more updates."""

@@ -1,12 +1,13 @@
 """Captioning video files, through the backbone that a run was trained on."""
 
 from collections.abc import Iterable
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from minimtvc.backend import Array
 from minimtvc.data import Dataset, Descriptions, Features
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
@@ -15,7 +16,7 @@ from minimtvc.training.inference import Runs, caption, open_ensemble
 from minimtvc.training.run import Run
 from minimtvc.video import backbones
 from minimtvc.video.extraction import features_of
-from minimtvc.video.frames import find_videos, sample_frames
+from minimtvc.video.frames import find_videos, pictures_at, sample_times
 
 
 class Captions(dict[str, str]):
@@ -39,11 +40,12 @@ def caption_videos(
     if attention is not None:
         _check_drawable(members, Path(attention))
     found = find_videos(videos)
-    backbone, limit = backbones.Backbone(name, weights, device), members[0].config.data.max_frames
+    backbone, data = backbones.Backbone(name, weights, device), members[0].config.data
+    times_of = partial(sample_times, fps=fps, limit=data.max_frames, sampling=data.frame_sampling)
 
     captions = Captions()
     captions.failed = {}
-    if arrays := dict(features_of(found, backbone, fps, limit, captions.failed)):
+    if arrays := dict(features_of(found, backbone, times_of, captions.failed)):
         features = Features(arrays, "the videos", backbone=name, fps=fps)
         captions.update(caption(members, features, device=device, **decoding))
         if attention is not None:
@@ -51,7 +53,8 @@ def caption_videos(
             picture = Path(attention)
             for clip, text in captions.items():
                 path = picture if len(found) == 1 else picture.with_stem(f"{picture.stem}-{clip}")
-                _draw(members[0], graphs, features, clip, text, found[clip]).savefig(path)
+                looks = _mean_attention(members[0], graphs, features, clip, text)
+                _draw(text, looks, found[clip], times_of(found[clip])).savefig(path)
     return captions
 
 
@@ -73,18 +76,18 @@ def _check_drawable(members: list[Run], path: Path) -> None:
         raise InputError("--attention needs runs that were trained with attention.")
 
 
-def _draw(
-    first: Run, graphs: list[Describer], features: Features, clip: str, text: str, video: Path
-) -> Any:
+def _mean_attention(
+    first: Run, graphs: list[Describer], features: Features, clip: str, text: str
+) -> Array:
+    said = Dataset("the captions", {"test": {clip: [text]}}, features)
+    limits = {"max_frames": first.config.data.max_frames, "max_words": len(text.split()) + 1}
+    pair = Descriptions(said, "test", first.vocabulary, **limits).batch([0])
+    return np.mean([graph.attention_weights(pair)[:-1, 0] for graph in graphs], axis=0)
+
+
+def _draw(text: str, weights: Array, video: Path, times: list[float]) -> Any:
     from minimtvc.video.word_frames import word_frames
 
-    words, fps = text.split(), features.fps or 0
-    said = Dataset("the captions", {"test": {clip: [text]}}, features)
-    limits = {"max_frames": first.config.data.max_frames, "max_words": len(words) + 1}
-    pair = Descriptions(said, "test", first.vocabulary, **limits).batch([0])
-    weights = np.mean([graph.attention_weights(pair)[:-1, 0] for graph in graphs], axis=0)
-    frames = islice(sample_frames(video, fps), weights.shape[1])
-    thumbnails = [
-        frame.resize((240, max(1, 240 * frame.height // frame.width))) for frame in frames
-    ]
-    return word_frames(words, weights, thumbnails, fps)
+    frames = pictures_at(video, times)
+    thumbnails = [own.resize((240, max(1, 240 * own.height // own.width))) for own in frames]
+    return word_frames(text.split(), weights, thumbnails, times)

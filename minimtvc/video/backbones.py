@@ -9,12 +9,14 @@ from typing import Any
 import numpy as np
 
 from minimtvc.backend import Array
-from minimtvc.data.features import full_backbone_name
+from minimtvc.data.features import CLIP, full_backbone_name
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
 from minimtvc.video.extra import need
 
 BATCH = 8
+# Named outright, because timm asks first for files that a mirror of the hub may not have.
+CLIP_FILE = ("timm/vit_base_patch32_clip_224.openai", "open_clip_model.safetensors")
 
 
 class Backbone:
@@ -32,7 +34,8 @@ class Backbone:
         timm = need("timm")
         if self.name != "googlenet" and not timm.is_model(self.name):
             raise InputError(
-                f"Unknown backbone {name!r}. Choose inception_v4, vgg16, googlenet or a timm model."
+                f"Unknown backbone {name!r}. Choose clip, inception_v4, vgg16, googlenet "
+                "or a timm model."
             )
         try:
             model, self.transform = build(self.name, weights)
@@ -56,6 +59,8 @@ class Backbone:
 def _timm(name: str, weights: FilePath | None) -> tuple[Any, Any]:
     """With no classifier, a timm model gives its pooled output, and VGG its fc7."""
     timm = need("timm")
+    if name == CLIP and weights is None:
+        weights = need("huggingface_hub").hf_hub_download(*CLIP_FILE)
     local = {"pretrained_cfg_overlay": {"file": str(weights)}} if weights else {}
     model = timm.create_model(name, pretrained=True, num_classes=0, **local)
     return model, timm.data.create_transform(**timm.data.resolve_model_data_config(model))

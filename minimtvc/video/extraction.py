@@ -6,10 +6,9 @@ import math
 import shutil
 import time
 from collections import ChainMap
-from collections.abc import Iterable, Iterator
-from contextlib import closing
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from itertools import islice
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,14 +17,23 @@ from tqdm.auto import tqdm
 
 from minimtvc.backend import Array
 from minimtvc.data.clip_ids import clip_id, look_up
-from minimtvc.data.features import FRAME_LIMIT, MAX_FRAMES, Features, Provenance, full_backbone_name
+from minimtvc.data.features import (
+    FRAME_LIMIT,
+    MAX_FRAMES,
+    Features,
+    Provenance,
+    Sampling,
+    full_backbone_name,
+)
 from minimtvc.data.tables import FilePath, read_first_column
 from minimtvc.errors import InputError, a_few
 from minimtvc.files import locked, write_text
 from minimtvc.video import backbones
-from minimtvc.video.frames import find_videos, sample_frames
+from minimtvc.video.frames import find_videos, pictures_at, sample_times
 
 logger = logging.getLogger(__name__)
+
+PAPER_FPS, CLIP_FPS = 3.0, 1.0
 
 
 @dataclass(frozen=True)
@@ -37,31 +45,23 @@ class Extracted:
 def features_of(
     videos: dict[str, Path],
     backbone: backbones.Backbone,
-    fps: float,
-    max_frames: int,
+    times_of: Callable[[Path], list[float]],
     failed: dict[str, str],
 ) -> Iterator[tuple[str, Array]]:
     """Yield each video's features. A broken one is named, put in `failed`, and passed over."""
-    cut, started, is_estimated = [], time.monotonic(), len(videos) < 2
     for clip, path in tqdm(videos.items(), unit="video", disable=None):
         try:
-            with closing(sample_frames(path, fps)) as pictures:  # type: ignore[type-var]
-                frames = backbone(islice(pictures, max_frames))
-                if next(pictures, None) is not None:
-                    cut.append(clip)
+            yield clip, backbone(pictures_at(path, times_of(path)))
         except InputError as error:
             failed[clip] = str(error)
             logger.warning("%s", error)
-            continue
-        if not is_estimated:
-            is_estimated, each = True, (time.monotonic() - started) / len(frames)
-            low, high = (
-                math.ceil(each * n * len(videos) / 60) for n in (max_frames / 2, max_frames)
-            )
-            logger.warning("%d videos: about %d min, and at most %d.", len(videos), low, high)
-        yield clip, frames
-    if cut:
-        logger.warning("Only the first %.3g s are used of %s.", max_frames / fps, a_few(cut))
+
+
+def _say_estimate(seconds_a_frame: float, videos: int, max_frames: int) -> None:
+    most = seconds_a_frame * max_frames * videos / 60
+    logger.warning(
+        "%d videos: about %d min, and at most %d.", videos, *map(math.ceil, (most / 2, most))
+    )
 
 
 def extract(
@@ -71,11 +71,15 @@ def extract(
     backbone: str = "inception_v4",
     weights: FilePath | None = None,
     only: FilePath | None = None,
-    fps: float = 3.0,
+    fps: float | None = None,
     max_frames: int = MAX_FRAMES,
+    frame_sampling: Sampling = "even",
     device: str = "auto",
 ) -> Extracted:
     """Add these videos' features to `out`. only: a file that lists the clips wanted."""
+    fps = (CLIP_FPS if backbone == "clip" else PAPER_FPS) if fps is None else fps
+    if frame_sampling not in ("even", "start"):
+        raise InputError(f"Unknown frame sampling {frame_sampling!r}. Choose even or start.")
     if not 0 < fps < math.inf or not 1 <= max_frames <= FRAME_LIMIT:
         raise InputError(
             f"--fps and --max-frames must be above 0, and --max-frames at most {FRAME_LIMIT:,}."
@@ -95,7 +99,11 @@ def extract(
         if todo := {clip: path for clip, path in found.items() if clip not in done}:
             network = backbones.Backbone(backbone, weights, device)
             write_text(parts / "made-by.json", json.dumps(made_by))
-            for clip, frames in features_of(todo, network, fps, max_frames, failed):
+            times_of = partial(sample_times, fps=fps, limit=max_frames, sampling=frame_sampling)
+            started = time.monotonic()
+            for count, (clip, frames) in enumerate(features_of(todo, network, times_of, failed)):
+                if count == 0 and len(todo) > 1:
+                    _say_estimate((time.monotonic() - started) / len(frames), len(todo), max_frames)
                 np.save(parts / ".partial.npy", frames)
                 (parts / ".partial.npy").replace(parts / f"{clip}.npy")
                 done.add(clip)

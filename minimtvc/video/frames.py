@@ -2,19 +2,23 @@
 
 import heapq
 import itertools
+import math
 from collections import deque
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from os import PathLike
 from pathlib import Path
 from typing import IO, Any
 
 from minimtvc.data.clip_ids import clip_id, is_video, visible_files
+from minimtvc.data.features import Sampling, chosen_frames
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
 from minimtvc.video.extra import need
 
 REORDERING = 8  # how many places a timestamp may be from its frame
 SLACK = 1e-6  # seconds, for timestamps that were rounded
+SEEK_GAP = 15  # seconds: to a picture that is further on, seeking is quicker than decoding
 
 
 def find_videos(places: FilePath | Iterable[FilePath]) -> dict[str, Path]:
@@ -41,25 +45,56 @@ def open_container(file: IO[bytes]) -> Any:
         return need("av").open(file)
 
 
+def sample_times(path: Path, fps: float, limit: int, sampling: Sampling) -> list[float]:
+    """The seconds at which to look: each 1 / fps, or `limit` of those in a longer video."""
+    with _video_stream(path) as stream:
+        # Packets carry the timestamps, so the length is known without decoding a picture.
+        packets = (own for own in stream.container.demux(stream) if own.size and not own.is_discard)
+        stamps = [packet.dts if packet.pts is None else packet.pts for packet in packets]
+        timed = stamps and None not in stamps
+        span = (max(stamps) - min(stamps)) * stream.time_base if timed else None
+        seconds = len(stamps) * _period(stream) if span is None else span + _period(stream)
+    count = max(1, math.ceil((seconds - SLACK) * fps))
+    return [index / fps for index in chosen_frames(count, limit, sampling).tolist()]
+
+
+def pictures_at(path: Path, times: Iterable[float]) -> Iterator[Any]:
+    """Yield the upright RGB picture (a PIL image) on screen at each time, until the video ends."""
+    with _video_stream(path) as stream:
+        showing = _on_screen(stream)
+        frame, start, until = next(showing, (None, 0, 0))
+        if frame is None:
+            raise InputError(f"{path} has no frames.")
+        for time in (start + time for time in times):
+            if time > until + SEEK_GAP and frame.time is not None:
+                showing = _from_before(stream, time, start)
+            while time >= until - SLACK:
+                if (following := next(showing, None)) is None:
+                    return
+                frame, _, until = following
+            yield _upright(frame, stream.sample_aspect_ratio)
+
+
 def sample_frames(path: Path, fps: float) -> Iterator[Any]:
-    """Yield upright RGB pictures (PIL images). It decodes only as far as it is asked to."""
+    """The pictures at 0, 1 / fps, 2 / fps, ... seconds. It decodes only as far as it is asked."""
+    return pictures_at(path, (index / fps for index in itertools.count()))
+
+
+@contextmanager
+def _video_stream(path: Path) -> Iterator[Any]:
     av = need("av")
     try:
         # Given an open file, FFmpeg cannot take a colon in the name for a protocol.
         with path.open("rb") as file, open_container(file) as container:
             if not container.streams.video:
                 raise InputError(f"{path} has no video stream.")
-            stream = container.streams.video[0]
-            period = 1 / float(stream.average_rate or stream.guessed_rate or 25)
-            taken = 0
-            for frame, until in _on_screen_until(_timed(container.decode(stream), period), period):
-                while taken / fps < until - SLACK or taken == 0:
-                    yield _upright(frame, stream.sample_aspect_ratio)
-                    taken += 1
+            yield container.streams.video[0]
     except (av.FFmpegError, OSError) as error:
         raise InputError(f"{path} cannot be read as a video: {error.strerror}.") from None
-    if not taken:
-        raise InputError(f"{path} has no frames.")
+
+
+def _period(stream: Any) -> float:
+    return 1 / float(stream.average_rate or stream.guessed_rate or 25)
 
 
 def _timed(frames: Iterable[Any], period: float) -> Iterator[tuple[Any, float]]:
@@ -74,14 +109,24 @@ def _timed(frames: Iterable[Any], period: float) -> Iterator[tuple[Any, float]]:
     yield from zip(waiting, sorted(times), strict=True)
 
 
-def _on_screen_until(
-    timed: Iterator[tuple[Any, float]], period: float
-) -> Iterator[tuple[Any, float]]:
-    """Each frame, with the time at which the next replaces it, counted from the first."""
-    start = None
-    for (frame, time), following in itertools.pairwise(itertools.chain(timed, [None])):  # type: ignore[misc]
-        start = time if start is None else start
-        yield frame, (time + period if following is None else following[1]) - start
+def _on_screen(stream: Any) -> Iterator[tuple[Any, float, float]]:
+    """Each frame from here on, with the time at which it appears and that at which it goes."""
+    period = _period(stream)
+    timed = itertools.chain(_timed(stream.container.decode(stream), period), [None])
+    for (frame, time), following in itertools.pairwise(timed):  # type: ignore[misc]
+        yield frame, time, time + period if following is None else following[1]
+
+
+def _from_before(stream: Any, time: float, start: float) -> Iterator[tuple[Any, float, float]]:
+    """Seek. Some formats land after the key frame that is needed, so go further back until not."""
+    margin = 2
+    while True:
+        stream.container.seek(int(max(time - margin, start) / stream.time_base), stream=stream)
+        showing = _on_screen(stream)
+        first = list(itertools.islice(showing, 1))
+        if (first and first[0][1] <= time) or time - margin <= start:
+            return itertools.chain(first, showing)
+        margin *= 2
 
 
 def _upright(frame: Any, pixel_shape: Any) -> Any:

@@ -10,7 +10,7 @@ from minimtvc.backend import Array
 
 
 def word_frames(
-    words: Sequence[str], weights: Array, pictures: Sequence[Any], fps: float
+    words: Sequence[str], weights: Array, pictures: Sequence[Any], times: Sequence[float]
 ) -> Figure:
     """weights: (words, frames). A column a word: its three heaviest frames, and all its weights."""
     shown, aspect = min(3, len(pictures)), pictures[0].height / pictures[0].width
@@ -22,8 +22,8 @@ def word_frames(
         tiles[0].set_title(word, fontsize=15)
         for tile, frame in zip(tiles, np.argsort(-own), strict=False):
             tile.imshow(pictures[frame])
-            tile.set(xticks=[], yticks=[], xlabel=f"{frame / fps:.1f} s: {own[frame]:.0%}")
-        curve.bar(np.arange(len(own)) / fps, own, width=0.9 / fps)
+            tile.set(xticks=[], yticks=[], xlabel=f"{times[frame]:.1f} s: {own[frame]:.0%}")
+        curve.bar(times[: len(own)], own, width=0.9 * min(np.diff(times), default=1))
         curve.set(ylim=(0, weights.max() * 1.05), xlabel="seconds")
         curve.tick_params(labelleft=curve is grid[-1, 0])
     grid[-1, 0].set_ylabel("attention")

@@ -13,6 +13,7 @@ from minimtvc.course.exercises.practice_layers import practice
 from minimtvc.layers.attentive_cell import AttentiveCell
 from minimtvc.layers.dropout import NO_DROPOUT
 from minimtvc.layers.through_time import unroll
+from minimtvc.models.encoder import FrameEmbedding
 from minimtvc.models.predictor import FeedbackCell
 
 
@@ -128,7 +129,8 @@ def prediction(frame_0: Array, h_0: Array, steps: int, W_x: Array, W_h: Array, W
     frame_0: (B, F). h_0: (B, H). W_x: (H, F). W_h: (H, H). W_y: (F, H).
     Return (frames, cache), with frames: (steps, B, F), which does not include frame_0.
     """
-    rnn, no_embedding = library.holding(layers.RNNCell, W_h=W_h), library.linear(np.eye(len(W_y)))
+    rnn = library.holding(layers.RNNCell, W_h=W_h)
+    no_embedding = library.holding(FrameEmbedding, W=np.eye(len(W_y)), b=np.zeros(len(W_y)))
     cell = FeedbackCell(no_embedding, library.linear(W_x), rnn, library.linear(W_y), NO_DROPOUT)
     packing = layers.Packing([steps] * len(h_0))
     unrolled = unroll(cell, np.zeros((len(packing.time), 0)), packing, (h_0, frame_0))
