@@ -3,9 +3,9 @@
 import numpy as np
 from workloads import BEAM_WIDTH, Workload
 
+from minimtvc import decoding
 from minimtvc.backend import choose_device
-from minimtvc.data.sequences import Pairs
-from minimtvc.decoding import beam_search
+from minimtvc.layers.packing import Pairs
 from minimtvc.training import Task, Trainer
 
 
@@ -32,7 +32,7 @@ class Ours:
     def search(self, batch: Pairs) -> float:
         """Returns the winners' mean log-probability per word."""
         steps = self.workload.beam_steps
-        winners = beam_search(self.graph, batch.source, width=BEAM_WIDTH, max_words=steps)
+        winners = decoding.beam_search(self.graph, batch.source, width=BEAM_WIDTH, max_words=steps)
         return float(np.mean([winner.score for winner in winners]))
 
     def wait(self) -> None:

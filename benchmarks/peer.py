@@ -10,8 +10,8 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 from workloads import BEAM_WIDTH, Workload
 
-from minimtvc.data.sequences import Pairs, Sequences
 from minimtvc.data.vocabulary import PAD, START, UNKNOWN
+from minimtvc.layers.packing import Pairs, Sequences
 
 
 def parameter(ours) -> nn.Parameter:

@@ -10,7 +10,7 @@ import numpy as np
 from measuring import CHECKED, measure
 from workloads import Workload
 
-from minimtvc.data.sequences import Pairs, Sequences
+from minimtvc.layers.packing import Pairs, Sequences
 from minimtvc.models import Architecture
 
 WORDS = 8

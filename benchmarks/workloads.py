@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from minimtvc.data import Continuations, Dataset, Descriptions, Vocabulary
-from minimtvc.data.sequences import Pairs
 from minimtvc.data.vocabulary import END
+from minimtvc.layers.packing import Pairs
 from minimtvc.models import Architecture, Model
-from minimtvc.training.config_files import load_config
+from minimtvc.runs.config import load_config
 
 PRESETS = {"paper": "msvd-m-to-m", "small": "small-m-to-m"}
 FOLDERS = {"captioning": "msvd-subset", "prediction": "ucf101-subset", "entailment": "snli-subset"}

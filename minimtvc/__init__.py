@@ -15,14 +15,14 @@ if TYPE_CHECKING:
     from minimtvc.corpora.preparation import prepare
     from minimtvc.course.demo import demo
     from minimtvc.evaluation import compare, score
-    from minimtvc.experiments.rating import export_ratings
+    from minimtvc.experiments.human_eval import export_ratings
+    from minimtvc.experiments.human_eval.tally import tally_ratings
     from minimtvc.experiments.report import report
-    from minimtvc.experiments.reproduction import reproduce
-    from minimtvc.experiments.tally import tally_ratings
-    from minimtvc.training.inference import caption, entail, evaluate
-    from minimtvc.training.launch import train
-    from minimtvc.training.run import Run
-    from minimtvc.training.video_captions import caption_videos
+    from minimtvc.experiments.reproduce import reproduce
+    from minimtvc.runs.inference import caption, entail, evaluate
+    from minimtvc.runs.run import Run
+    from minimtvc.runs.train import train
+    from minimtvc.runs.video_captions import caption_videos
     from minimtvc.video.extraction import extract
 
 __version__ = "0.1.0"
@@ -47,21 +47,21 @@ __all__ = [
 
 # Imported at first use, so that importing a layer loads nothing but NumPy.
 _HOMES = {
-    "Run": "training.run",
-    "caption": "training.inference",
-    "caption_videos": "training.video_captions",
+    "Run": "runs.run",
+    "caption": "runs.inference",
+    "caption_videos": "runs.video_captions",
     "compare": "evaluation",
     "demo": "course.demo",
-    "entail": "training.inference",
-    "evaluate": "training.inference",
-    "export_ratings": "experiments.rating",
+    "entail": "runs.inference",
+    "evaluate": "runs.inference",
+    "export_ratings": "experiments.human_eval",
     "extract": "video.extraction",
     "prepare": "corpora.preparation",
     "report": "experiments.report",
-    "reproduce": "experiments.reproduction",
+    "reproduce": "experiments.reproduce",
     "score": "evaluation",
-    "tally_ratings": "experiments.tally",
-    "train": "training.launch",
+    "tally_ratings": "experiments.human_eval.tally",
+    "train": "runs.train",
 }
 
 

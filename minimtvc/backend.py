@@ -1,4 +1,4 @@
-"""NumPy or CuPy: choosing a device and moving arrays.
+"""NumPy on a CPU, or CuPy on a GPU.
 
 The two libraries share their function names, so code that says `xp.tanh` runs on either.
 """
@@ -6,18 +6,18 @@ The two libraries share their function names, so code that says `xp.tanh` runs o
 import functools
 import importlib
 import logging
+import sys
+from collections.abc import Sequence
 from types import ModuleType
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy.typing import NDArray
 
 from minimtvc.errors import InputError
 
 # A NumPy or a CuPy array. CuPy ships no types, so the union cannot be spelled out.
 Array: TypeAlias = Any
-# Lengths, token ids and row numbers. They always stay on the host; CuPy accepts them as indices.
-Indices: TypeAlias = NDArray[np.int64]
+Indices: TypeAlias = Any  # an array of whole numbers: lengths, token ids or row numbers
 
 GPU_REMEDY = (
     "A GPU needs an NVIDIA driver and the CuPy build for the CUDA version that nvidia-smi shows: "
@@ -25,11 +25,15 @@ GPU_REMEDY = (
 )
 
 
-def array_module(array: Array) -> ModuleType:
-    """Return numpy or cupy, whichever holds `array`."""
-    if isinstance(array, np.ndarray | np.generic):
-        return np
-    return importlib.import_module("cupy")
+def array_module(array: Any) -> ModuleType:
+    """Return cupy for one of its arrays, and numpy for anything else."""
+    cupy = sys.modules.get("cupy")
+    return cupy if cupy and isinstance(array, cupy.ndarray) else np
+
+
+def as_array(value: Any) -> Array:
+    """Make an array of a number or a list. An array stays as it is."""
+    return array_module(value).asarray(value)
 
 
 def to_host(array: Array) -> Array:
@@ -37,11 +41,9 @@ def to_host(array: Array) -> Array:
     return array if array_module(array) is np else array.get()
 
 
-def tanh_where(wanted: Array, x: Array) -> Array:
-    """tanh(x) where `wanted`, and x elsewhere. May write over x."""
-    xp = array_module(x)
-    # One tanh costs a CPU as much as thirty products. CuPy's functions take no `where`.
-    return np.tanh(x, out=x, where=wanted) if xp is np else xp.where(wanted, xp.tanh(x), x)
+def join_rows(arrays: Sequence[Array]) -> Array:
+    """Put the rows of the arrays one below another."""
+    return array_module(arrays[0]).concatenate(arrays)
 
 
 def gpu_problem() -> str | None:
@@ -61,13 +63,18 @@ def gpu_problem() -> str | None:
 
 
 def choose_device(device: str = "auto") -> ModuleType:
-    """Return the array module for "cpu", "gpu" or "auto" (a GPU if one works)."""
+    """Return the array module for "cpu", "gpu" or "auto" (a GPU if one works).
+
+    This is also where the speed-ups for that device attach themselves to the model's code.
+    """
     if device not in ("auto", "cpu", "gpu"):
         raise InputError(f"Unknown device {device!r}. Choose auto, cpu or gpu.")
+    importlib.import_module("minimtvc.speed.shortcuts").attach()
     if device == "cpu":
         return np
     problem = gpu_problem()
     if problem is None:
+        importlib.import_module("minimtvc.kernels.attach").attach()
         return importlib.import_module("cupy")
     if device == "gpu":
         raise InputError(f"--device gpu: {problem}. {GPU_REMEDY}")

@@ -1,8 +1,11 @@
 """Writing files so that a killed process, a full disk or a second writer spoils nothing."""
 
+import csv
+import io
 import os
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -62,3 +65,22 @@ def locked(lock: Path, refusal: str) -> Iterator[None]:
         raise InputError(refusal) from None
     with held:
         yield
+
+
+# What a spreadsheet would turn into a formula, a number, a date or a truth value.
+_NOT_TEXT = re.compile(
+    r"[\W\d_]|(true|false)$|(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\W*\d", re.I
+)
+
+
+def csv_text(rows: Iterable[Iterable[str | float | None]]) -> str:
+    """CSV for a spreadsheet, in which text stays text."""
+    text = io.StringIO()
+    csv.writer(text).writerows(map(_cell, row) for row in rows)
+    return "\N{BYTE ORDER MARK}" + text.getvalue()  # which is how Excel knows that it is UTF-8
+
+
+def _cell(value: str | float | None) -> str:
+    if isinstance(value, str):
+        return f"'{value}" if _NOT_TEXT.match(value) else value
+    return "" if value is None else f"{value:g}"

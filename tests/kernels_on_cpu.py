@@ -8,7 +8,8 @@ from pathlib import Path
 
 import numpy as np
 
-C_TYPES = {"T": "T", "bool": "bool", "int64": "long long"}
+C_TYPES = {"T": "T", "bool": "bool", "int64": "long long", "float32": "float"}
+C_TYPES["uint64"] = "unsigned long long"
 PRELUDE = "".join(
     f"float {name}(float x) {{ return __builtin_{name}f(x); }}\n"
     f"double {name}(double x) {{ return __builtin_{name}(x); }}\n"
@@ -49,7 +50,8 @@ def run_elementwise(inputs, outputs, body, arguments):
     if len(arguments) not in (count, len(kinds)):
         raise TypeError("wrong number of arguments")
     arrays = [np.asarray(argument) for argument in arguments]
-    dtype, shape = arrays[0].dtype, np.broadcast_shapes(*(array.shape for array in arrays))
+    dtype = arrays[kinds.index("T")].dtype if "T" in kinds else np.dtype("float32")
+    shape = np.broadcast_shapes(*(array.shape for array in arrays))
     arrays += [np.empty(shape, dtype) for _ in kinds[len(arrays) :]]
     if any(a.dtype != (dtype if k == "T" else k) for a, k in zip(arrays, kinds, strict=True)):
         raise TypeError("an argument's type is not the declared one")

@@ -12,19 +12,24 @@ import numpy as np
 from kernels_on_cpu import run_elementwise
 
 FUNCTIONS = ["concatenate", "exp", "log", "ones", "sqrt", "stack", "tanh", "where", "zeros"]
-FUNCTIONS += ["arange", "empty", "zeros_like"]
-METHODS = ["astype", "copy", "fill", "max", "mean", "ravel", "reshape", "sum", "swapaxes"]
+FUNCTIONS += ["arange", "empty", "full_like", "zeros_like"]
+METHODS = ["all", "astype", "copy", "fill", "max", "mean", "ravel", "reshape", "sum", "swapaxes"]
 ATTRIBUTES = ["T", "dtype", "ndim", "real", "shape", "size"]
 GENERATOR_METHODS = ["random"]
+ON_ARRAYS = {"exp", "log", "sqrt", "tanh", "where"}  # these take no list
 KEYWORDS = {"axis", "dtype", "keepdims"}
 
 tally = Counter()
+
+
+shapes = []  # of each call's result, in order
 
 
 def _computed(result, *sources):
     """Count a call, unless the result is a mere view."""
     arrays = [source for source in sources if isinstance(source, np.ndarray)]
     tally["calls"] += not any(result is a or np.may_share_memory(result, a) for a in arrays)
+    shapes.append(np.shape(result))
     return _wrap(result)
 
 
@@ -63,6 +68,10 @@ def _index(key):
 
 def _on_device(function):
     def call(*arguments, **keywords):
+        if function.__name__ in ON_ARRAYS:
+            _ = [_operand(argument) for argument in arguments]
+        if function is np.concatenate and len(arguments[0]) > 8:
+            tally["uploads"] += 1  # a table of pointers
         if unknown := set(keywords) - KEYWORDS:
             raise TypeError(f"the stand-in does not know the keyword {unknown}")
         return _computed(
@@ -106,6 +115,9 @@ class ndarray:
     def __bool__(self):
         return _waited(bool(self._host))
 
+    def __invert__(self):
+        return _computed(~self._host)
+
     def __neg__(self):
         return _computed(-self._host)
 
@@ -131,7 +143,7 @@ def _add_operator(name):
         setattr(ndarray, f"__i{name}__", update)
 
 
-for _name in ("add", "sub", "mul", "truediv", "pow", "matmul", "ge", "gt", "le", "lt"):
+for _name in ("add", "sub", "mul", "truediv", "pow", "matmul", "ge", "gt", "le", "lt", "eq", "ne"):
     _add_operator(_name)
 
 
@@ -148,7 +160,9 @@ def _add_at(array, ids, values):
 def _elementwise_kernel(inputs, outputs, body, _name):
     def launch(*arguments):
         tally["calls"] += 1
-        results = tuple(map(_wrap, run_elementwise(inputs, outputs, body, _unwrap(arguments))))
+        results = run_elementwise(inputs, outputs, body, tuple(map(_operand, arguments)))
+        shapes.append(results[0].shape)
+        results = tuple(map(_wrap, results))
         return results if len(results) > 1 else results[0]
 
     return launch
@@ -167,6 +181,7 @@ def _reduction_kernel(inputs, output, term, combine, finish, identity, _name):
 def _default_rng(seed):
     # Its stream differs from CuPy's, so no test may compare masks across devices.
     host = np.random.default_rng(seed)
+    tally["generators"] += 1
     return SimpleNamespace(**{name: _on_device(getattr(host, name)) for name in GENERATOR_METHODS})
 
 

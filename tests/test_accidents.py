@@ -18,7 +18,7 @@ import minimtvc
 from minimtvc import InputError, Run
 from minimtvc.data import Dataset, Features
 from minimtvc.errors import ToolError
-from minimtvc.evaluation import meteor
+from minimtvc.evaluation import java
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="uses Linux's signals and limits")
 
@@ -191,7 +191,7 @@ def test_a_java_that_dies_or_hangs_costs_no_run_and_is_not_left(
     fake_java, train_tiny, tmp_path, monkeypatch, script
 ):
     fake_java(script)
-    monkeypatch.setattr(meteor, "REPLY_SECONDS", 1)
+    monkeypatch.setattr(java, "REPLY_SECONDS", 1)
     before = set(psutil.Process().children())
     with pytest.raises(ToolError, match="METEOR stopped"):
         train_tiny(tmp_path / "run", {"training.select_by": ["METEOR"]})
@@ -201,7 +201,7 @@ def test_a_java_that_dies_or_hangs_costs_no_run_and_is_not_left(
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(meteor.meteor_problem() is not None, reason="METEOR needs Java")
+@pytest.mark.skipif(java.meteor_problem() is not None, reason="METEOR needs Java")
 def test_the_real_java_ends_when_its_trainer_is_killed(run, tmp_path):
     process = start(*training(run, tmp_path, 10_000, "--set", "training.select_by=[METEOR]"))
     wait_for((tmp_path / "best.npz").exists)

@@ -8,10 +8,10 @@ import minimtvc
 
 def test_train_caption_score_and_evaluate_agree(cli, run, folders, tmp_path, no_java):
     out, data = tmp_path / "my run", folders["captioning"]
-    options = ["--out", out, "--steps", 3, "--seed", 2, "--set", "model.hidden_size=7"]
+    options = ["--out", out, "--steps", 16, "--seed", 2, "--set", "model.hidden_size=7"]
     status, _, progress = cli("train", run.folder / "config.toml", *options)
     config = minimtvc.Run(out).config
-    assert (status, config.seed, config.model.hidden_size) == (0, 2, 7) and "3/3" in progress
+    assert (status, config.seed, config.model.hidden_size) == (0, 2, 7) and "16/16" in progress
 
     _, captions, _ = cli("caption", out, run.folder, "--features", data, "--split", "test")
     assert [line.split("\t")[0] for line in captions.splitlines()] == [

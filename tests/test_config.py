@@ -1,7 +1,7 @@
 import pytest
 
 from minimtvc import InputError
-from minimtvc.training.config_files import PRESETS, config_text, load_config, parse_override
+from minimtvc.runs.config import PRESETS, config_text, load_config, parse_override
 
 # Appendix B: learning rate, init range, and the blocks of the primary task and the others.
 PAPER = {

@@ -82,12 +82,16 @@ def test_the_stand_in_is_strict():
         lambda: np.tanh(device),
         lambda: np.concatenate([device, device]),
         lambda: xp.tanh(host),
+        lambda: xp.tanh([1.0]),
+        lambda: xp.where(device > 0, [1, 2], 0),
+        lambda: device == [1, 1],
         lambda: xp.concatenate([device, host]),
         lambda: device.sum(where=True),
         lambda: device.__setitem__(..., host),
     ):
         with pytest.raises(TypeError):
             misuse()
+    assert (device == 1).get().tolist() == [True, True] and not (device != 1).get().any()
     assert not hasattr(xp, "errstate") and not hasattr(xp.random.default_rng(0), "normal")
 
 

@@ -11,7 +11,7 @@ from planted_bugs import SOURCE
 
 from minimtvc.course import exercises
 from minimtvc.course.grading import grade
-from minimtvc.data.cells import csv_text
+from minimtvc.files import csv_text
 
 LIBRARY_CALL = """
 from minimtvc.decoding import perplexity as theirs

@@ -1,9 +1,12 @@
 """The fused twins. With no GPU their bodies run on the CPU, inside the stand-in for CuPy."""
 
 import importlib
+import inspect
 import pkgutil
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,37 +15,26 @@ import strict_cupy
 from helpers import tiny_model
 from kernels_on_cpu import entry
 
-from minimtvc import kernels
-from minimtvc.data.sequences import Pairs, Sequences
+from minimtvc import InputError, kernels
+from minimtvc.gradcheck import check_layer
 from minimtvc.gradcheck.trees import leaves
-from minimtvc.kernels import Elementwise, twinned
-from minimtvc.kernels import adam as adam_twins
-from minimtvc.kernels import attention as attention_twins
-from minimtvc.kernels import lstm as lstm_twins
-from minimtvc.kernels import softmax as softmax_twins
-from minimtvc.kernels.kernel import RowSum
-from minimtvc.layers import attention, lstm, softmax
+from minimtvc.kernels import Elementwise, attach, grid, twinned
+from minimtvc.kernels.twin import RowSum
+from minimtvc.layers import Dropout, Init, Linear, lstm
+from minimtvc.layers.packing import Pairs, Sequences
+from minimtvc.speed import shortcuts
 from minimtvc.training import Task, Trainer, adam
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="the bodies are built with g++")
 
-TWINS = {
-    lstm.lstm_gates: lstm_twins.GATES,
-    lstm.lstm_gates_backward: lstm_twins.GATES_BACKWARD,
-    attention.attention_hidden: attention_twins.HIDDEN,
-    attention.attention_hidden_backward: attention_twins.HIDDEN_BACKWARD,
-    softmax.softmax: softmax_twins.SOFTMAX,
-    softmax.softmax_backward: softmax_twins.SOFTMAX_BACKWARD,
-    softmax.log_softmax: softmax_twins.LOG_SOFTMAX,
-    softmax.cross_entropy_backward: softmax_twins.CROSS_ENTROPY_BACKWARD,
-    adam.adam_update: adam_twins.ADAM_UPDATE,
-}
+TWINS = {name: twin for name, (twin, _, _) in attach.TWINS.items()}
 DEFINED = [
     value
     for module in pkgutil.iter_modules(kernels.__path__)
     for value in vars(importlib.import_module(f"minimtvc.kernels.{module.name}")).values()
 ]
 KERNELS = [value for value in DEFINED if isinstance(value, Elementwise | RowSum)]
+KERNELS.append(grid.copying_kernel(grid.JOINED_AT_ONCE))
 
 
 def arguments_of(twin, xp, dtype=float):
@@ -55,17 +47,21 @@ def test_every_twin_is_listed():
 
 
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 2e-6), ("float64", 1e-14)])
-@pytest.mark.parametrize("function", TWINS, ids=lambda function: function.__name__)
-def test_a_twin_runs_and_matches_numpy(cupy, function, dtype, tolerance, caplog, monkeypatch):
-    launched = []
+@pytest.mark.parametrize("name", TWINS)
+def test_a_twin_runs_and_matches_numpy(cupy, name, dtype, tolerance, caplog, monkeypatch):
+    function, twin, launched = pkgutil.resolve_name(f"minimtvc.{name}"), TWINS[name], []
     launch = Elementwise.__call__
     monkeypatch.setattr(Elementwise, "__call__", lambda *a: launched.append(a) or launch(*a))
-    function(*arguments_of(TWINS[function], cupy, dtype))  # the self-check
+    function(*arguments_of(twin, cupy, dtype))  # the self-check
     launched.clear()
 
-    on_cpu, on_gpu = (arguments_of(TWINS[function], xp, dtype) for xp in (np, cupy))
+    on_cpu, on_gpu = (arguments_of(twin, xp, dtype) for xp in (np, cupy))
     expected, found = leaves([function(*on_cpu), on_cpu]), leaves([function(*on_gpu), on_gpu])
-    assert len(launched) == 1 and not caplog.text and list(expected) == list(found)
+    assert (
+        len(launched) == ("scores" not in name)
+        and not caplog.text
+        and list(expected) == list(found)
+    )
     for name, array in found.items():
         if isinstance(array, cupy.ndarray):
             assert array.dtype == expected[name].dtype
@@ -76,15 +72,21 @@ def test_a_twin_runs_and_matches_numpy(cupy, function, dtype, tolerance, caplog,
 def forget_bias(z, c_previous):
     """A student's edit that the first step of a real run, where c is 0, would not show."""
     shift = np.repeat([0.0, 1, 0, 0], c_previous.shape[1])
-    return lstm.lstm_gates.__wrapped__(z + lstm.array_module(z).asarray(shift), c_previous)
+    return inspect.unwrap(lstm.lstm_gates)(z + lstm.array_module(z).asarray(shift), c_previous)
 
 
 def larger_epsilon(value, grad, mean, square, step, rate, beta1=0.9, beta2=0.999, epsilon=1e-8):
-    adam.adam_update.__wrapped__(value, grad, mean, square, step, rate, beta1, beta2, 10 * epsilon)
+    inspect.unwrap(adam.adam_update)(
+        value, grad, mean, square, step, rate, beta1, beta2, 10 * epsilon
+    )
 
 
 @pytest.mark.parametrize(
-    ("edited", "twin"), [(forget_bias, lstm_twins.GATES), (larger_epsilon, adam_twins.ADAM_UPDATE)]
+    ("edited", "twin"),
+    [
+        (forget_bias, TWINS["layers.lstm:lstm_gates"]),
+        (larger_epsilon, TWINS["training.adam:adam_update"]),
+    ],
 )
 def test_an_edit_to_the_plain_function_is_never_bypassed(cupy, edited, twin, caplog):
     function = twinned(twin)(edited)
@@ -98,6 +100,60 @@ def test_an_edit_to_the_plain_function_is_never_bypassed(cupy, edited, twin, cap
         if array is not None:
             np.testing.assert_allclose(array.get(), expected[name], atol=1e-13, rtol=0)
     assert caplog.text.count(f"{edited.__name__} runs as written") == 1
+
+
+@pytest.mark.parametrize("own", [*shortcuts.STAND_INS, *attach.STAND_INS], ids=lambda own: own.name)
+def test_each_faster_version_is_for_todays_source(own):
+    assert own.written_for in (None, own.digest()), "check it against the edit, then paste this"
+
+
+EDITED_ADAM = """
+import sys, numpy as np, strict_cupy
+sys.modules["cupy"] = strict_cupy.module
+from minimtvc import backend, layers, training
+for xp in (backend.choose_device("gpu"), np):
+    weight = layers.Parameter(xp.ones((400, 400), "float32"))
+    training.Adam({"W": weight}, 0.5).step()
+    print(backend.to_host(weight.value).max())
+"""
+
+
+@pytest.mark.parametrize(
+    ("edit", "notices", "value"), [("grad = grad + 1e-12 * value", 2, 0.99995), ("# a note", 0, 1)]
+)
+def test_any_edit_to_the_code_in_a_file_counts_on_every_device(tmp_path, edit, notices, value):
+    """A weight decay this small passes any trial on random numbers."""
+    package = shutil.copytree(Path(kernels.__file__).parents[1], tmp_path / "minimtvc")
+    file, line = package / "training/adam.py", "    mean += (1 - beta1)"
+    file.write_text(file.read_text("utf-8").replace(line, f"    {edit}\n{line}"), "utf-8")
+    for helper in ("strict_cupy.py", "kernels_on_cpu.py"):
+        shutil.copy(Path(__file__).with_name(helper), tmp_path)
+    done = subprocess.run([sys.executable, "-c", EDITED_ADAM], cwd=tmp_path, capture_output=True)
+    assert list(map(float, done.stdout.split())) == pytest.approx([value] * 2, abs=1e-6)
+    assert done.stderr.count(b"runs as written") == notices
+
+
+def test_a_helper_that_is_replaced_while_running_counts(cupy, monkeypatch):
+    z, c = cupy.ones((2, 8)), cupy.ones((2, 2))
+    assert lstm.lstm_gates(z, c)[0][0].get().all()
+    monkeypatch.setattr(lstm, "sigmoid", lambda z: 0 * z)
+    assert not lstm.lstm_gates(z, c)[0][0].get().any()
+
+
+def test_dropout_keeps_its_share_afresh_each_time_and_replays_by_seed(cupy):
+    x, stream = cupy.ones((200, 200)), Dropout(0.3, seed=1)
+    first, second, again = (
+        own.forward(x)[0].get() > 0 for own in (stream, stream, Dropout(0.3, 1))
+    )
+    assert first.mean() == pytest.approx(0.7, abs=0.01) and np.array_equal(first, again)
+    for a, b in ((first, second), (first[:, 1:], first[:, :-1]), (first[1:], first[:-1])):
+        assert (a & b).mean() == pytest.approx(0.49, abs=0.01)
+
+
+def test_the_checker_takes_a_layer_and_inputs_on_the_gpu(cupy):
+    x = cupy.asarray(np.random.default_rng(0).normal(size=(4, 3)))
+    report = check_layer(Linear(3, 2, Init()).to(cupy), x)
+    assert report.ok and set(report.findings) == {"x", "W", "b"}
 
 
 def test_a_kernel_that_does_not_compile_stands_aside(cupy, caplog):
@@ -132,15 +188,19 @@ def test_each_kernel_compiles_for_a_gpu(kernel, architecture):
     assert b"run_float" in nvrtc.getCUBIN(program)
 
 
-class OneBatch:
-    def __init__(self, task, feature_size):
-        def sequences(length, are_frames):
-            item = np.ones(feature_size) if are_frames else 4
-            return Sequences.of([[item] * length, [item] * 2])
+STEPS = {"captioning": (50, 16), "prediction": (40, 10), "entailment": (30, 14)}
 
-        source, target = {"captioning": (50, 16), "prediction": (40, 10), "entailment": (30, 14)}[
-            task
-        ]
+
+class OneBatch:
+    """The longest source and target have STEPS steps. The others are shorter by `gaps`."""
+
+    def __init__(self, task, gaps=(0, 8, 3), word=4):
+        def sequences(length, are_frames):
+            return Sequences.of(
+                [np.ones(4) if are_frames else word] * (length - gap) for gap in gaps
+            )
+
+        source, target = STEPS[task]
         self.pairs = Pairs(
             sequences(source, task != "entailment"), sequences(target, task == "prediction")
         )
@@ -152,19 +212,36 @@ class OneBatch:
         return self.pairs
 
 
-@pytest.mark.parametrize("cupy", ["stand-in"], indirect=True)
-@pytest.mark.parametrize("task", ["captioning", "prediction", "entailment"])
-def test_a_step_waits_once_and_makes_the_calls_that_the_docs_say(cupy, task, monkeypatch):
-    model, counts = tiny_model().to(cupy), []
-    examples = OneBatch(task, model.architecture.feature_size)
-    trainer = Trainer([Task(task, model.tasks[task], examples)], dropout=0.5, clip_norm=1e-3)
-    for switch in ("1", "0"):
-        monkeypatch.setenv("MINIMTVC_KERNELS", switch)
-        trainer.update()
+def one_update(cupy, name, monkeypatch, gaps=(0, 8, 3), clip_norm=1e-3):
+    """What the stand-in counts, from the moment at which the batch is on the device."""
+    task = Task(name, tiny_model().to(cupy).tasks[name], OneBatch(name, gaps))
+    trainer, batch = Trainer([task], dropout=0.5, clip_norm=clip_norm), task.batch(0, 3, 0)
+    trainer.update()
+    with monkeypatch.context() as patch:
+        patch.setattr(Task, "batch", lambda *_: batch)
         strict_cupy.tally.clear()
+        strict_cupy.shapes.clear()
         trainer.update()
-        counts.append(strict_cupy.tally["calls"])
-        assert strict_cupy.tally["waits"] == 1
+    return strict_cupy.tally.copy(), strict_cupy.shapes.copy()
+
+
+@pytest.mark.parametrize("cupy", ["stand-in"], indirect=True)
+@pytest.mark.parametrize("task", STEPS)
+def test_a_step_uploads_nothing_and_its_calls_depend_only_on_the_shape(cupy, task, monkeypatch):
+    tally, shapes = one_update(cupy, task, monkeypatch)
+    assert (tally["uploads"], tally["waits"], tally["generators"]) == (0, 2, 0)
+    assert one_update(cupy, task, monkeypatch, (9, 0, 0), clip_norm=1e9) == (tally, shapes)
+
+    monkeypatch.setenv("MINIMTVC_KERNELS", "0")
+    unfused, _ = one_update(cupy, task, monkeypatch)
     page = Path(__file__).parents[1].joinpath("docs/performance.md").read_text(encoding="utf-8")
     row = re.search(rf"\| {task} \| \d+ and \d+ \| (.*) \|", page)[1]
-    assert row == f"{counts[0]:,} | {counts[1]:,} | {strict_cupy.tally['uploads']} | 1"
+    assert row == f"{tally['calls']:,} | {unfused['calls']:,}"
+
+
+def test_a_bad_id_is_refused_before_it_is_uploaded(cupy):
+    task = Task(
+        "entailment", tiny_model().to(cupy).tasks["entailment"], OneBatch("entailment", word=7)
+    )
+    with pytest.raises(InputError, match="Token id 7 is out of range"):
+        Trainer([task]).update()

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from minimtvc import InputError
+from minimtvc import InputError, layers
 from minimtvc.layers import (
     LSTM,
     RNN,
@@ -20,6 +20,7 @@ from minimtvc.layers import (
     Recurrent,
     RNNCell,
     SquaredError,
+    lstm,
 )
 from minimtvc.layers.lstm import sigmoid
 from minimtvc.layers.softmax import softmax
@@ -117,3 +118,16 @@ print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdl
 """
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
     assert set(loaded.split()) - {"numpy", "_missing_stdlib_info"} == {"minimtvc"}
+
+
+def test_a_first_call_on_a_number_or_a_list_works():
+    assert lstm.sigmoid(0.0) == 0.5 and lstm.sigmoid([0, 0]).tolist() == [0.5, 0.5]
+    assert layers.Softmax().forward([1, 1])[0].tolist() == [0.5, 0.5]
+    assert layers.CrossEntropy().forward([[0, 0]], [1])[0] == pytest.approx(np.log(2))
+    assert layers.SquaredError().forward([[1, 2]], [[1, 0]])[0] == 4
+    assert set(layers.Dropout(0.5).forward([1] * 20)[0]) == {0, 2}
+    linear = layers.Linear(2, 1, layers.Init())
+    linear.backward([[1]], linear.forward([[3, 4]])[1])
+    assert linear.W.grad.tolist() == [[3, 4]]
+    assert layers.RNN(1, 2, layers.Init()).forward([[[1]]], [[0, 0]])[0].shape == (1, 1, 2)
+    assert lstm.lstm_gates([[0, 0, 0, 0]], [[2]])[0][1].tolist() == [[1]]

@@ -11,8 +11,10 @@ from minimtvc import InputError
 from minimtvc.data import Dataset, Descriptions, Features, Pairs, Sequences, tokenize
 from minimtvc.gradcheck.catalogue import TINY, tiny_batch
 from minimtvc.layers import SmoothedCrossEntropy
+from minimtvc.layers.parameter import Buffer
 from minimtvc.layers.softmax import log_softmax
 from minimtvc.models import FrameStatistics, Model
+from minimtvc.runs.inference import open_model
 from minimtvc.training import Trainer, linear_decay
 from minimtvc.training.validation import mean_word_loss
 
@@ -74,19 +76,20 @@ def test_a_model_learns_alike_from_any_units_and_padding(clean_run, tmp_path, ch
 def test_the_statistics_are_those_of_the_training_clips_alone(clean_run):
     data = clips()
     frames = np.concatenate([data.features.frames(clip) for clip in data.table("train")])
-    mean, scale = clean_run.model().frame_statistics
+    mean, scale = (own.value for own in clean_run.model().frame_statistics)
     assert mean == pytest.approx(frames.mean(axis=0), abs=1e-6)
-    assert ((frames - mean) / scale).var(axis=0).mean() == pytest.approx(1)
+    assert ((frames - mean) / scale).var(axis=0).mean() == pytest.approx(1 / 9)
 
 
 def test_features_that_never_vary_are_not_divided_by_zero():
-    mean, scale = FrameStatistics.of([np.full((3, 2), 0.1), np.full((4, 2), 0.1)])
+    statistics = FrameStatistics.of([np.full((3, 2), 0.1), np.full((4, 2), 0.1)])
+    mean, scale = (own.value for own in statistics)
     assert mean == pytest.approx([0.1, 0.1]) and scale.tolist() == [1, 1]
 
 
 def test_prediction_standardizes_real_frames_and_not_its_own():
     batch = tiny_batch("prediction", np.random.default_rng(0))
-    statistics = FrameStatistics(np.arange(4.0), np.full(4, 3.0))
+    statistics = FrameStatistics(Buffer(np.arange(4.0)), Buffer(np.full(4, 3.0)))
     stored = Pairs(*(Sequences(3 * own.values + np.arange(4), own.lengths) for own in batch))
     graph = Model(TINY, dtype=float, frame_statistics=statistics).tasks["prediction"]
     expected = tiny_model().tasks["prediction"].forward(batch)[0]
@@ -94,12 +97,10 @@ def test_prediction_standardizes_real_frames_and_not_its_own():
 
 
 def test_each_member_of_an_ensemble_uses_its_own_statistics(clean_run, tmp_path):
-    from minimtvc.training.inference import open_speaker
-
     data, other = clips(), train(clips(change=lambda frames: 2 * frames), tmp_path, steps=30)
 
     def first_word(runs):
-        speaker, sources = open_speaker(runs, data.features, "cpu")
+        speaker, sources = open_model(runs, data.features, "cpu")
         return np.exp(speaker.advance(speaker.begin(sources.batch(["v30"])), np.array([1]))[0])
 
     mean = (first_word(clean_run) + first_word(other)) / 2
@@ -108,8 +109,8 @@ def test_each_member_of_an_ensemble_uses_its_own_statistics(clean_run, tmp_path)
 
 def test_the_end_of_a_long_clip_is_seen_unless_only_the_start_is_asked_for(tmp_path):
     data = clips(length=30, telling=slice(20, None))
-    assert says_the_truth(train(data, tmp_path / "even"), data)
-    start = train(data, tmp_path / "start", {"data.frame_sampling": "start"})
+    assert says_the_truth(train(data, tmp_path / "even", steps=240), data)
+    start = train(data, tmp_path / "start", {"data.frame_sampling": "start"}, steps=240)
     assert not says_the_truth(start, data)
 
 

@@ -109,7 +109,7 @@ def test_a_wheel_carries_the_lessons_and_presets(tmp_path):
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path)
     subprocess.run([sys.executable, "-m", "minimtvc", "lessons", "mine"], cwd=tmp_path, check=True)
     assert len(list(tmp_path.glob("mine/*.ipynb"))) == len(LESSONS)
-    assert (tmp_path / "minimtvc" / "training" / "presets" / "shapes.toml").exists()
+    assert (tmp_path / "minimtvc" / "runs" / "presets" / "shapes.toml").exists()
 
 
 @pytest.mark.slow
@@ -129,9 +129,11 @@ def test_one_changed_line_puts_a_lesson_on_real_data(book, real_data, number):
 @pytest.mark.slow
 def test_the_capstone_runs_on_real_data_in_few_steps(book, real_data):
     notebook = read("13")
-    folders = [str(real_data / f"{name}-subset") for name in ("msvd", "ucf101", "snli")]
+    folders = [str(real_data / name) for name in ("msvd-clip", "snli-subset")]
     video = str(min(real_data.glob("clips/*.avi"))) if find_spec("timm") else None
-    settings = f"MSVD, UCF101, SNLI = map(Path, {folders!r})\nVIDEO, STEPS = {video!r}, 20"
+    settings = (
+        f"MSVD, SNLI = map(Path, {folders!r})\nVIDEO, STEPS, THREE_TASKS = {video!r}, 20, True"
+    )
     notebook.cells.insert(2, nbformat.v4.new_code_cell(settings))
     book["execute"](notebook)
     shown = str([cell.get("outputs") for cell in notebook.cells])

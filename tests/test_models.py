@@ -1,11 +1,16 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from helpers import VARIANTS, tiny_model, tiny_tasks
 
 from minimtvc import InputError
 from minimtvc.data import Pairs, Sequences
-from minimtvc.gradcheck.catalogue import tiny_batch
-from minimtvc.layers import Packing
+from minimtvc.gradcheck import check_layer
+from minimtvc.gradcheck.catalogue import TINY, tiny_batch
+from minimtvc.layers import Outer, Packing, Parameter, RNNCell, Shares
+from minimtvc.layers.shares import add_shares
+from minimtvc.models import Model
 from minimtvc.models.multitask import TASKS
 from minimtvc.training import Trainer
 
@@ -58,7 +63,7 @@ def test_padding_and_batch_mates_change_nothing(task, variant, tight, monkeypatc
         longer[np.arange(len(longer))[:, None] >= lengths] = np.nan if values.ndim == 3 else 99
         return Sequences(longer, lengths)
 
-    monkeypatch.setattr(Packing, "for_device", lambda lengths, xp: Packing(lengths, tight=tight))
+    monkeypatch.setattr(Sequences, "packing", lambda own: Packing(own.lengths, tight=tight))
     together = loss_and_gradients(model, task, Pairs(*(with_junk_padding(*side) for side in batch)))
     np.testing.assert_allclose(together, np.average(alone, axis=0, weights=weights), atol=1e-13)
 
@@ -93,3 +98,27 @@ def test_a_wrong_feature_width_is_named():
     batch = tiny_batch("captioning", np.random.default_rng(0))
     with pytest.raises(InputError, match=r"4 wide.* 9 wide"):
         tiny_model(feature_size=9).tasks["captioning"].forward(batch)
+
+
+@pytest.mark.parametrize("task", ["captioning", "prediction"])
+def test_a_weight_that_is_tied_within_one_step_gets_both_shares(task):
+    square = replace(TINY, feature_size=2, embedding_size=2)
+    graph = Model(square, [task], dtype=float, cell=RNNCell).tasks[task]
+    decoder = graph.decoder if task == "captioning" else graph
+    decoder.link.attention.W_d = decoder.lstm.cell.W_h
+    if task == "prediction":
+        graph.output.W = graph.embedding.W = graph.lstm.input.W = graph.lstm.cell.W_h
+        graph.output.b = graph.link.attention.w
+    batch = tiny_batch(task, np.random.default_rng(0))
+    narrow = (
+        Sequences(own.values[..., :2], own.lengths) if own.values.ndim == 3 else own
+        for own in batch
+    )
+    assert check_layer(graph, Pairs(*narrow), method="complex").ok
+
+
+def test_shares_add_however_they_are_merged_and_whichever_steps_have_them():
+    weight, one = Parameter(np.zeros((1, 1))), np.ones((1, 1))
+    mine, theirs = Shares((weight, Outer(one, one)), (weight, one)), {weight: 4 * one}
+    add_shares([{}, mine + theirs, theirs + mine, mine | theirs, theirs | mine])
+    assert weight.grad.item() == 24

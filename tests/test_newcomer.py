@@ -2,6 +2,7 @@
 
 import ast
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -18,11 +19,14 @@ LEVELS = [
     {"cli"},
     {"course"},
     {"experiments"},
-    {"training"},
-    {"evaluation", "decoding", "corpora", "gradcheck"},
-    {"models", "video"},
-    {"layers", "data"},
+    {"runs"},
     {"kernels"},
+    {"speed"},
+    {"evaluation", "training", "decoding", "corpora", "gradcheck"},
+    {"models", "video"},
+    {"data"},
+    {"layers"},
+    {"divergence"},
     {"backend", "files", "seeds"},
     {"errors"},
 ]
@@ -47,6 +51,16 @@ def test_imports_run_one_way():
         if other != own and level[other] <= level[own]
     ]
     assert uphill == []
+
+
+def test_the_textbook_needs_only_numpy_and_names_no_device():
+    parts = ("layers", "models", "decoding", "training")
+    program = f"import sys, {', '.join(f'minimtvc.{part}' for part in parts)}; print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
+    tools = {"minimtvc.kernels", "minimtvc.speed", "pydantic", "h5py", "threadpoolctl", "tqdm"}
+    assert "minimtvc.training" in loaded and not tools & set(loaded.split())
+    text = "".join(f.read_text("utf-8") for part in parts for f in (PACKAGE / part).glob("*.py"))
+    assert not re.findall(r"GPU|twin|kernel|device|xp is|\bopen\(|Path", text)
 
 
 def commands(group, path=()):

@@ -12,8 +12,8 @@ import minimtvc
 from minimtvc import InputError
 from minimtvc.data import Dataset
 from minimtvc.evaluation import Scorer
-from minimtvc.experiments.diagnostics import gradient_cosines, scored
-from minimtvc.experiments.tally import agreement
+from minimtvc.experiments.human_eval.tally import agreement
+from minimtvc.experiments.report.diagnostics import gradient_cosines, scored
 
 CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 HOSTILE = "</script></td><img src=x onerror=\"document.title='run'\"> & $\\x$ café"

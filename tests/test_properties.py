@@ -7,14 +7,14 @@ from hypothesis import strategies as st
 
 from minimtvc import InputError
 from minimtvc.data import tokenize
-from minimtvc.data.sequences import Pairs, Sequences
 from minimtvc.data.tables import read_first_column, read_table, write_table
 from minimtvc.evaluation.metrics import read_predictions
-from minimtvc.experiments.experiment import load_experiment
+from minimtvc.experiments.reproduce.experiment import load_experiment
 from minimtvc.layers import Dropout, LSTMCell, RNNCell
+from minimtvc.layers.packing import Pairs, Sequences
 from minimtvc.models import Architecture, Model
 from minimtvc.models.multitask import TASKS
-from minimtvc.training.config_files import load_config
+from minimtvc.runs.config import load_config
 
 seeded = settings(derandomize=True, deadline=None, database=None, max_examples=60)
 sizes = st.integers(1, 6)

@@ -20,11 +20,11 @@ import minimtvc
 from minimtvc import InputError, Run
 from minimtvc.data import Features
 from minimtvc.data.shapes import shapes_world
-from minimtvc.decoding.fusion import Fusion
-from minimtvc.experiments import crews, fusing, jobs
-from minimtvc.experiments.experiment import BUILT_IN, load_experiment
-from minimtvc.experiments.material import open_materials
-from minimtvc.experiments.plan import Planner
+from minimtvc.decoding.ensemble import Fusion
+from minimtvc.experiments.reproduce import executors, fusion, jobs
+from minimtvc.experiments.reproduce.datasets import open_folders
+from minimtvc.experiments.reproduce.experiment import BUILT_IN, load_experiment
+from minimtvc.experiments.reproduce.plan import Planner
 
 QUICK = {key: value for key, value in TINY_SETTINGS.items() if not key.startswith("mixing")}
 QUICK |= {"training.steps": 4, "training.select_by": ["loss"], "training.learning_rate": 0.05}
@@ -51,7 +51,7 @@ against = ["alone"]
 def in_this_process(monkeypatch):
     """Spares the tests that are not about processes the time that one takes to start."""
     run = lambda _, todo: ((job, jobs.attempt(job, "cpu")) for job in todo)  # noqa: E731
-    monkeypatch.setattr(crews.LocalCrew, "run", run)
+    monkeypatch.setattr(executors.LocalExecutor, "run", run)
 
 
 @pytest.fixture
@@ -176,9 +176,9 @@ def test_the_language_model_keeps_its_best_state(run, world, monkeypatch):
     def record(model, _sentences):
         seen.append(model.decoder.output.W.value.copy())
 
-    monkeypatch.setattr(fusing, "word_log_probabilities", record)
-    monkeypatch.setattr(fusing, "perplexity", lambda _: next(found))
-    kept = fusing.language_model(run, world.captioning, "cpu").decoder.output.W.value
+    monkeypatch.setattr(fusion, "word_log_probabilities", record)
+    monkeypatch.setattr(fusion, "perplexity", lambda _: next(found))
+    kept = fusion.language_model(run, world.captioning, "cpu").decoder.output.W.value
     assert [np.array_equal(kept, state) for state in seen] == [False, True, False]
 
 
@@ -196,10 +196,8 @@ def test_table_1_has_the_papers_rows_and_trains_no_run_twice(world, folders, tmp
     for scale, folder in enumerate(sets, start=1):
         arrays = {clip: scale * own for clip, own in world.captioning.features.arrays.items()}
         replace(world.captioning, features=Features(arrays, backbone=folder.name)).save(folder)
-    materials = open_materials(
-        {task: [own] for task, own in folders.items()} | {"captioning": sets}
-    )
-    lines = Planner(load_experiment("table1"), materials, tmp_path, False, False, {}, None).lines()
+    datasets = open_folders({task: [own] for task, own in folders.items()} | {"captioning": sets})
+    lines = Planner(load_experiment("table1"), datasets, tmp_path, False, False, {}, None).lines()
     assert [len(line.trainings) for line in lines] == [3] * 6 + [10] * 4
     assert len({training.folder for line in lines for training in line.trainings}) == 58 - 3
     assert lines[-1].config.blocks == {"captioning": 100, "prediction": 100, "entailment": 50}
@@ -244,12 +242,23 @@ def test_a_mistake_is_refused_before_any_training(reproduce, tmp_path, addition,
 
 
 def test_jobs_divide_the_threads_and_take_a_gpu_each(monkeypatch):
-    monkeypatch.setattr(crews, "blas_threads", lambda: 8)
-    assert [slot["OPENBLAS_NUM_THREADS"] for slot in crews.local_slots(3, "cpu")] == ["2"] * 3
+    monkeypatch.setattr(executors, "blas_threads", lambda: 8)
+    assert [slot["OPENBLAS_NUM_THREADS"] for slot in executors.local_slots(3, "cpu")] == ["2"] * 3
     runtime = SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=lambda: 2))
-    monkeypatch.setattr(crews, "choose_device", lambda _: SimpleNamespace(cuda=runtime))
+    monkeypatch.setattr(executors, "choose_device", lambda _: SimpleNamespace(cuda=runtime))
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "3,5")
-    assert [slot["CUDA_VISIBLE_DEVICES"] for slot in crews.local_slots(None, "gpu")] == ["3", "5"]
+    assert [slot["CUDA_VISIBLE_DEVICES"] for slot in executors.local_slots(None, "gpu")] == [
+        "3",
+        "5",
+    ]
+
+
+def test_a_worker_that_loses_the_chosen_gpu_fails_and_does_not_use_the_cpu(reproduce, monkeypatch):
+    runtime = SimpleNamespace(runtime=SimpleNamespace(getDeviceCount=lambda: 1))
+    monkeypatch.setattr(executors, "choose_device", lambda _: SimpleNamespace(cuda=runtime))
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "-1")
+    (why,) = reproduce(rows="alone", seeds=1, device="auto").failed.values()
+    assert why.startswith("--device gpu:")
 
 
 LONG = {"training.steps": 60}

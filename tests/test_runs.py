@@ -13,7 +13,8 @@ from helpers import stored_arrays, timeless
 
 import minimtvc
 from minimtvc import InputError, Run
-from minimtvc.training import Trainer, loop
+from minimtvc.runs import loop
+from minimtvc.training import Trainer
 
 FORMAT_1_RUN = Path(__file__).parent / "fixtures" / "format-1-run"
 

@@ -5,8 +5,7 @@ import pytest
 
 from minimtvc import InputError, score
 from minimtvc.errors import ToolError
-from minimtvc.evaluation.meteor import meteor_problem
-from minimtvc.evaluation.ptb import ptb_tokenized
+from minimtvc.evaluation.java import meteor_problem, ptb_tokenized
 
 needs_java = pytest.mark.skipif(meteor_problem() is not None, reason="METEOR needs Java")
 QUICK = ["BLEU-4", "ROUGE-L", "CIDEr-D"]

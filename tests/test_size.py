@@ -12,8 +12,8 @@ from minimtvc.data import Features, Vocabulary
 from minimtvc.data.features import Provenance
 from minimtvc.data.tables import write_table
 from minimtvc.models import Model
-from minimtvc.training.checkpoint import Header, save_checkpoint, weight_arrays
-from minimtvc.training.config_files import load_config
+from minimtvc.runs.checkpoint import Header, model_arrays, save_checkpoint
+from minimtvc.runs.config import load_config
 
 on_linux = pytest.mark.skipif(sys.platform != "linux", reason="reads the peak memory from /proc")
 
@@ -73,7 +73,7 @@ def test_ten_paper_size_models_decode_in_4_gb(tmp_path):
         vocabulary=Vocabulary(map(str, range(20_000))).words,
         provenance=Provenance(1536),
     )
-    weights = weight_arrays(Model(header.architecture, ["captioning"]))
+    weights = model_arrays(Model(header.architecture, ["captioning"]))
     save_checkpoint(tmp_path / "best.npz", header, weights)
     clips = {str(clip): np.ones((50, 1536), np.float32) for clip in range(32)}
     Features(clips).save(tmp_path / "features.h5")

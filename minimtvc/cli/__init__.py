@@ -1,4 +1,4 @@
-"""The commands, one a file. Each parses its options, calls the library and prints."""
+"""The commands. Each parses its options, calls the library and prints."""
 
 import logging
 import sys
@@ -7,24 +7,7 @@ from typing import Annotated
 import typer
 
 import minimtvc
-from minimtvc.cli import (
-    caption,
-    compare,
-    demo,
-    doctor,
-    entail,
-    evaluate,
-    exercise,
-    extract,
-    gradcheck,
-    human_eval,
-    lessons,
-    prepare,
-    report,
-    reproduce,
-    score,
-    train,
-)
+from minimtvc.cli import course, data, doctor, experiments, runs
 from minimtvc.errors import InputError, ToolError
 
 app = typer.Typer(
@@ -34,24 +17,24 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 for command in (
-    demo.demo,
-    prepare.prepare,
-    extract.extract,
-    train.train,
-    caption.caption,
-    entail.entail,
-    evaluate.evaluate,
-    score.score,
-    compare.compare,
-    reproduce.reproduce,
-    report.report,
-    gradcheck.gradcheck,
-    lessons.lessons,
+    course.demo,
+    data.prepare,
+    data.extract,
+    runs.train,
+    runs.caption,
+    runs.entail,
+    runs.evaluate,
+    runs.score,
+    experiments.compare,
+    experiments.reproduce,
+    experiments.report,
+    course.gradcheck,
+    course.lessons,
     doctor.doctor,
 ):
     app.command()(command)
-app.add_typer(exercise.app, name="exercise")
-app.add_typer(human_eval.app, name="human-eval")
+app.add_typer(course.app, name="exercise")
+app.add_typer(experiments.app, name="human-eval")
 
 
 def _print_version(asked: bool) -> None:

@@ -17,7 +17,7 @@ def doctor() -> None:
     Example: minimtvc doctor
     """
     from minimtvc import backend
-    from minimtvc.evaluation.meteor import JAVA_REMEDY, meteor_problem
+    from minimtvc.evaluation.java import JAVA_REMEDY, meteor_problem
 
     found = {
         "minimtvc": minimtvc.__version__,

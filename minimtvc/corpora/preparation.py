@@ -10,11 +10,9 @@ from minimtvc.corpora.custom import read_custom
 from minimtvc.corpora.downloads import fetch
 from minimtvc.corpora.files import source_files
 from minimtvc.corpora.media import Media
-from minimtvc.corpora.msrvtt import read_msrvtt
 from minimtvc.corpora.msvd import read_msvd
-from minimtvc.corpora.mvad import read_mvad
+from minimtvc.corpora.published import read_msrvtt, read_mvad, read_ucf101
 from minimtvc.corpora.snli import read_snli
-from minimtvc.corpora.ucf101 import read_ucf101
 from minimtvc.data import Dataset
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, a_few, command_line

@@ -7,11 +7,11 @@ from matplotlib.patches import Rectangle
 from minimtvc.backend import Array
 from minimtvc.data import Dataset, Descriptions, Vocabulary
 from minimtvc.data.shapes import World, film_strip
-from minimtvc.models.describer import Describer
+from minimtvc.models.seq2seq import Seq2Seq
 
 
 def attention_weights(
-    graph: Describer, vocabulary: Vocabulary, world: World, clip: str, caption: str
+    graph: Seq2Seq, vocabulary: Vocabulary, world: World, clip: str, caption: str
 ) -> Array:
     """(words, frames), without the row of the end token."""
     said = Dataset("one caption", {"test": {clip: [caption]}}, world.captioning.features)
@@ -20,7 +20,7 @@ def attention_weights(
 
 
 def attention_picture(
-    graph: Describer, vocabulary: Vocabulary, world: World, captions: dict[str, str]
+    graph: Seq2Seq, vocabulary: Vocabulary, world: World, captions: dict[str, str]
 ) -> Figure:
     """A panel a clip. If the caption is true, a box marks the frames of each phrase's event."""
     longest = max(len(caption.split()) for caption in captions.values())

@@ -11,11 +11,11 @@ from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
 from minimtvc.evaluation import score
 from minimtvc.layers.attention import AttentionType
-from minimtvc.layers.cell import CellType
-from minimtvc.training.config_files import load_config
-from minimtvc.training.inference import caption, entail
-from minimtvc.training.launch import train
-from minimtvc.training.run import Run
+from minimtvc.layers.through_time import CellType
+from minimtvc.runs.config import load_config
+from minimtvc.runs.inference import caption, entail
+from minimtvc.runs.run import Run
+from minimtvc.runs.train import train
 
 # METEOR would add ten seconds of Java starting up.
 QUICK_METRICS = ("BLEU-4", "ROUGE-L", "CIDEr-D")

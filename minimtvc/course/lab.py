@@ -13,7 +13,7 @@ from minimtvc.decoding import Speaker, describe
 from minimtvc.models import Architecture
 from minimtvc.models.multitask import Graph
 from minimtvc.training import Task, Trainer
-from minimtvc.training.task import Examples
+from minimtvc.training.trainer import Examples
 
 
 @dataclass(frozen=True)

@@ -3,8 +3,8 @@
 from minimtvc.data.dataset import Dataset
 from minimtvc.data.examples import Continuations, Descriptions, Sentences
 from minimtvc.data.features import Features
-from minimtvc.data.sequences import Pairs, Sequences
 from minimtvc.data.vocabulary import Vocabulary, tokenize
+from minimtvc.layers.packing import Pairs, Sequences
 
 __all__ = [
     "Continuations",

@@ -9,12 +9,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from minimtvc.backend import Array, Indices
+from minimtvc.backend import Array
 from minimtvc.data.dataset import Dataset
 from minimtvc.data.features import MAX_FRAMES, Features
-from minimtvc.data.sequences import Grouped, Pairs, Sequences
 from minimtvc.data.vocabulary import END, Vocabulary
 from minimtvc.errors import InputError, a_few
+from minimtvc.layers.packing import Pairs, Sequences
 
 MAX_WORDS = 30
 
@@ -109,29 +109,6 @@ def _note_cut(
             f"{cut:,} of {len(lengths):,} {kind} are cut to {kept} words by "
             f"data.max_words = {max_words}. The longest has {lengths.max()}."
         )
-
-
-class GroupedDescriptions:
-    """Batches of as many captions, but of fewer clips: up to `size` captions of each."""
-
-    def __init__(self, descriptions: Descriptions, size: int) -> None:
-        self.descriptions = descriptions
-        self.size = size
-
-    def __len__(self) -> int:
-        return len(self.descriptions)
-
-    def batch(self, indices: Indices) -> Grouped:
-        # Clips are picked through their rows, so each comes up as often as it has captions.
-        generator, own = np.random.default_rng(indices), self.descriptions
-        clips, texts, owners = [], list[str](), list[int]()
-        for place, index in enumerate(indices):
-            if room := min(self.size, len(indices) - len(texts)):
-                clips.append(clip := own.rows[index][0])
-                drawn = generator.permutation(len(own.references[clip]))[:room]
-                texts += [own.references[clip][number] for number in drawn]
-                owners += [place] * len(drawn)
-        return Grouped(own.sources.batch(clips), own.targets(texts), np.array(owners))
 
 
 class Sentences:

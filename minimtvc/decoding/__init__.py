@@ -1,11 +1,11 @@
-"""From next-word probabilities to sentences. The searches run on the host, for any device."""
+"""From next-word probabilities to sentences."""
 
 from minimtvc.decoding.beam import beam_search
 from minimtvc.decoding.ensemble import Ensemble
+from minimtvc.decoding.greedy import greedy, sample
+from minimtvc.decoding.hypothesis import Hypothesis, Speaker
 from minimtvc.decoding.language import generate, perplexity, word_log_probabilities
 from minimtvc.decoding.sentences import describe
-from minimtvc.decoding.single import greedy, sample
-from minimtvc.decoding.speaker import Hypothesis, Speaker
 
 __all__ = [
     "Ensemble",

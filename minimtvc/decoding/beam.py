@@ -3,10 +3,10 @@
 import numpy as np
 
 from minimtvc.backend import Array
-from minimtvc.data.sequences import Sequences
 from minimtvc.data.vocabulary import START
-from minimtvc.decoding.speaker import EMPTY, Hypothesis, Speaker, allowed_words
+from minimtvc.decoding.hypothesis import EMPTY, Hypothesis, Speaker, allowed_words
 from minimtvc.errors import InputError
+from minimtvc.layers.packing import Sequences
 
 MAX_BEAM_WIDTH = 1000
 

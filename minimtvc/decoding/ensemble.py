@@ -1,18 +1,20 @@
-"""An ensemble speaks with the mean of its members' probabilities, at every step (5.1)."""
+"""Several models that choose each word together: an ensemble (5.1), and shallow fusion."""
 
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from minimtvc.backend import Array, Indices
-from minimtvc.data.sequences import Sequences
-from minimtvc.decoding.speaker import Speaker
+from minimtvc.decoding.hypothesis import Speaker
 from minimtvc.errors import InputError
+from minimtvc.layers.packing import Sequences
+from minimtvc.layers.softmax import log_softmax
 
 
 class Ensemble:
-    """Several speakers over one vocabulary, acting as one."""
+    """Its p(next word) is the mean of its members' probabilities."""
 
     def __init__(self, members: Sequence[Speaker]) -> None:
         if not members:
@@ -34,3 +36,23 @@ class Ensemble:
         return [
             member.select(own, rows) for member, own in zip(self.members, progress, strict=True)
         ]
+
+
+@dataclass(frozen=True)
+class Fusion:
+    """Shallow fusion (footnote 2): p is proportional to p_captioner * p_language ** weight."""
+
+    captioner: Speaker
+    language: Speaker
+    weight: float
+
+    def begin(self, source: Sequences) -> tuple[Any, Any]:
+        return self.captioner.begin(source), self.language.begin(source)
+
+    def advance(self, progress: tuple[Any, Any], words: Indices) -> tuple[Array, tuple[Any, Any]]:
+        log_p, described = self.captioner.advance(progress[0], words)
+        log_fluency, read = self.language.advance(progress[1], words)
+        return log_softmax(log_p + self.weight * log_fluency), (described, read)
+
+    def select(self, progress: tuple[Any, Any], rows: Indices) -> tuple[Any, Any]:
+        return self.captioner.select(progress[0], rows), self.language.select(progress[1], rows)

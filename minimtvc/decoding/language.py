@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from minimtvc.backend import Array
-from minimtvc.data.sequences import Sequences
 from minimtvc.data.vocabulary import START
-from minimtvc.decoding.single import sample
-from minimtvc.decoding.speaker import Speaker
+from minimtvc.decoding.greedy import sample
+from minimtvc.decoding.hypothesis import Speaker
+from minimtvc.layers.packing import Sequences
 
 
 def word_log_probabilities(model: Speaker, sentences: Sequence[Sequence[int]]) -> list[Array]:

@@ -5,8 +5,8 @@ from functools import partial
 
 from minimtvc.data.examples import Sources
 from minimtvc.decoding.beam import beam_search
-from minimtvc.decoding.single import sample
-from minimtvc.decoding.speaker import Speaker
+from minimtvc.decoding.greedy import sample
+from minimtvc.decoding.hypothesis import Speaker
 from minimtvc.seeds import derive_seed
 
 # Rows that go through the model together. More would cost memory and gain no speed.

@@ -16,8 +16,13 @@ from minimtvc.data.coco import coco_rows, parse_json
 from minimtvc.data.tables import FilePath, Table, read_table, read_text
 from minimtvc.data.vocabulary import Tokenizer, tokenize
 from minimtvc.errors import InputError, a_few
-from minimtvc.evaluation.meteor import JAVA_REMEDY, Meteor, meteor_problem
-from minimtvc.evaluation.ptb import ptb_tokenized, require_java
+from minimtvc.evaluation.java import (
+    JAVA_REMEDY,
+    Meteor,
+    meteor_problem,
+    ptb_tokenized,
+    require_java,
+)
 from minimtvc.evaluation.statistics import Statistics, bleu_statistics, meteor_statistics
 
 METRICS = ("BLEU-4", "METEOR", "ROUGE-L", "CIDEr-D")

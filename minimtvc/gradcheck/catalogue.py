@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minimtvc import layers
-from minimtvc.data.sequences import Pairs, Sequences
 from minimtvc.data.vocabulary import END
+from minimtvc.layers.packing import Pairs, Sequences
 from minimtvc.models import Architecture, Model
 from minimtvc.models.multitask import TASKS
 

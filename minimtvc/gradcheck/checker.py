@@ -8,12 +8,11 @@ from numpy.typing import ArrayLike
 
 from minimtvc.backend import Array
 from minimtvc.errors import InputError
-from minimtvc.gradcheck import contract, numerical, shape_causes, time_causes
+from minimtvc.gradcheck import causes, contract, numerical
 from minimtvc.gradcheck.case import Case, Timeline
-from minimtvc.gradcheck.layer_subject import LayerSubject
 from minimtvc.gradcheck.numerical import Measurement, Probes
 from minimtvc.gradcheck.report import Diagnosis, Finding, Report
-from minimtvc.gradcheck.subject import Subject
+from minimtvc.gradcheck.subject import LayerSubject, Subject
 from minimtvc.gradcheck.trees import is_float
 from minimtvc.seeds import derive_seed
 
@@ -25,17 +24,17 @@ MAX_SLOPES = 20_000_000  # entries times outputs
 
 # The most exact evidence comes first. The first experiment that finds something names the cause.
 EXPERIMENTS = (
-    shape_causes.ignored_upstream,
-    shape_causes.rescaled,
-    shape_causes.transposed,
-    shape_causes.transposed_in_cache,
-    time_causes.padding_leak,
-    shape_causes.repeated_indices,
-    shape_causes.blocks,
-    time_causes.lost_carry,
-    time_causes.overwritten,
-    time_causes.blocks_at_one_step,
-    shape_causes.all_zero,
+    causes.ignored_upstream,
+    causes.rescaled,
+    causes.transposed,
+    causes.transposed_in_cache,
+    causes.padding_leak,
+    causes.repeated_indices,
+    causes.blocks,
+    causes.lost_carry,
+    causes.overwritten,
+    causes.blocks_at_one_step,
+    causes.all_zero,
 )
 
 

@@ -1,11 +1,9 @@
-"""Fused GPU twins of the layers' pointwise functions. Nothing here changes a result.
+"""Everything that exists only to make a GPU fast. Nothing here changes the mathematics.
 
-`f * c + i * g` is three GPU calls, and the host takes longer to make a call than the GPU to
-answer it. A twin does the same arithmetic in one. The plain function stays the definition: see
-`twinned`. MINIMTVC_KERNELS=0 turns every twin off.
+`f * c + i * g` is three GPU calls, and the host takes longer to make a call than the GPU takes to
+answer it. A fused twin does the same arithmetic in one. attach.py lists all that is replaced.
 """
 
-from minimtvc.kernels.kernel import Elementwise
-from minimtvc.kernels.twin import Twin, twinned
+from minimtvc.kernels.twin import Elementwise, Twin, twinned
 
 __all__ = ["Elementwise", "Twin", "twinned"]

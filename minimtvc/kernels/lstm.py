@@ -1,8 +1,7 @@
 """Twins of layers/lstm.py. CuPy keeps the name `i` for itself, so the gates are spelled out."""
 
 from minimtvc.backend import Array, array_module
-from minimtvc.kernels.kernel import Elementwise
-from minimtvc.kernels.twin import Twin
+from minimtvc.kernels.twin import Elementwise, Twin
 
 FORWARD = Elementwise(
     "lstm_gates",

@@ -1,7 +1,9 @@
-"""Letting a fused twin stand in for a plain function, once it has given the same answers."""
+"""Kernels as text, and letting one stand in for a plain function that gives the same answers."""
 
 import functools
+import importlib
 import inspect
+import itertools
 import logging
 import os
 from collections.abc import Callable, Iterator
@@ -11,6 +13,46 @@ from typing import Any, NamedTuple, ParamSpec, TypeVar
 import numpy as np
 
 from minimtvc.backend import Array, array_module, to_host
+
+
+class Elementwise(NamedTuple):
+    """CUDA C for entry `i`, in which `T` stands for the arrays' float type.
+
+    The inputs broadcast. The outputs may follow them in a call, to be written in place.
+    """
+
+    name: str
+    inputs: str
+    outputs: str
+    body: str
+
+    def __call__(self, *arguments: Array) -> Any:
+        return _built(importlib.import_module("cupy"), self)(*arguments)
+
+    def build(self, cupy: ModuleType) -> Any:
+        return cupy.ElementwiseKernel(self.inputs, self.outputs, self.body, self.name)
+
+
+class RowSum(NamedTuple):
+    """The sum of `term` over the last axis, which is kept, with no array of terms in between."""
+
+    name: str
+    inputs: str
+    term: str
+
+    def __call__(self, *arguments: Array) -> Array:
+        kernel = _built(importlib.import_module("cupy"), self)
+        return kernel(*arguments, axis=-1, keepdims=True)
+
+    def build(self, cupy: ModuleType) -> Any:
+        parts = (self.inputs, "T total", self.term, "a + b", "total = a", "0", self.name)
+        return cupy.ReductionKernel(*parts)
+
+
+@functools.cache
+def _built(cupy: ModuleType, kernel: Elementwise | RowSum) -> Any:
+    return kernel.build(cupy)
+
 
 SWITCH = "MINIMTVC_KERNELS"
 # Real arguments can hide a difference: at the first step c is 0, and the forget gate has no say.
@@ -29,7 +71,7 @@ class Twin(NamedTuple):
 
 
 def twinned(twin: Twin) -> Callable[[Callable[Arguments, Result]], Callable[Arguments, Result]]:
-    """On a GPU, run `twin` in the function's place, unless you have edited one and they differ."""
+    """On a GPU, run `twin` in the function's place, if they agree on random arguments."""
 
     def decorate(plain: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
         signature = inspect.signature(plain)
@@ -43,7 +85,9 @@ def twinned(twin: Twin) -> Callable[[Callable[Arguments, Result]], Callable[Argu
         def trial(xp: ModuleType, dtype: Any, _code: object) -> list[Any]:
             """[one result of the plain function] if the twin agrees with it, and [] if not."""
             try:
-                return [_compared(plain, fused, twin, xp, dtype, scale) for scale in SCALES][:1]
+                # Float64 shows a difference that float32's rounding would hide.
+                trials = itertools.product(dict.fromkeys([dtype, np.dtype(float)]), SCALES)
+                return [_compared(plain, fused, twin, xp, *trial) for trial in trials][:1]
             except Exception as error:  # a kernel that does not compile must not stop a run
                 logging.getLogger(__name__).warning(
                     "%s runs as written, without its fused twin: %s", plain.__name__, error
@@ -53,7 +97,7 @@ def twinned(twin: Twin) -> Callable[[Callable[Arguments, Result]], Callable[Argu
         @functools.wraps(plain)
         def either(*arguments: Arguments.args, **named: Arguments.kwargs) -> Any:
             first: Array = arguments[0] if arguments else None
-            if _may_fuse(first) and (
+            if may_fuse(first) and (
                 like := trial(array_module(first), first.dtype, plain.__code__)
             ):
                 return _nested_like(like[0], iter(fused(*arguments, **named)))
@@ -64,9 +108,9 @@ def twinned(twin: Twin) -> Callable[[Callable[Arguments, Result]], Callable[Argu
     return decorate
 
 
-def _may_fuse(array: Array) -> bool:
-    on_gpu = type(array).__module__ != "numpy" and hasattr(array, "get")
-    return on_gpu and array.dtype in (np.float32, np.float64) and os.environ.get(SWITCH) != "0"
+def may_fuse(array: Array) -> bool:
+    is_float = array_module(array) is not np and array.dtype in (np.float32, np.float64)
+    return is_float and os.environ.get(SWITCH) != "0"
 
 
 def _compared(plain: Any, fused: Any, twin: Twin, xp: ModuleType, dtype: Any, scale: float) -> Any:

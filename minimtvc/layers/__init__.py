@@ -2,11 +2,12 @@
 
 `forward(...)` returns `(output, cache)`. `backward(d_output, cache)` returns the gradients of
 the inputs and adds into each `Parameter.grad`. `d_x` always means dLoss/dx, in the shape of x.
+Examples are rows and weights are (out, in), so the equations' W x is written `x @ W.T`.
 
 Shapes use one alphabet:
 
     T  time steps            S  steps of the source that is attended to
-    B  sequences in a batch  N  packed rows, one a live (step, sequence) pair
+    B  sequences in a batch  N  packed rows: one for each step of each sequence
     D  input width           H  hidden width
     E  embedding width       F  frame feature width
     M  encoder output width  A  attention width
@@ -14,19 +15,16 @@ Shapes use one alphabet:
 """
 
 from minimtvc.layers.attention import AdditiveAttention
-from minimtvc.layers.bilstm import BiLSTM
-from minimtvc.layers.cell import Cell, StepGradients
 from minimtvc.layers.dropout import Dropout
-from minimtvc.layers.embedding import Embedding
-from minimtvc.layers.linear import Linear
-from minimtvc.layers.lstm import LSTM, LSTMCell
+from minimtvc.layers.linear import Embedding, Linear
+from minimtvc.layers.lstm import LSTM, BiLSTM, LSTMCell
 from minimtvc.layers.packing import Packing
 from minimtvc.layers.parameter import Init, Layer, Parameter
-from minimtvc.layers.recurrent import Recurrent
 from minimtvc.layers.rnn import RNN, RNNCell
-from minimtvc.layers.shares import Outer
+from minimtvc.layers.shares import Outer, Shares
 from minimtvc.layers.softmax import CrossEntropy, SmoothedCrossEntropy, Softmax
 from minimtvc.layers.squared_error import SquaredError
+from minimtvc.layers.through_time import Cell, Recurrent, StepGradients
 
 __all__ = [
     "LSTM",
@@ -46,6 +44,7 @@ __all__ = [
     "Parameter",
     "RNNCell",
     "Recurrent",
+    "Shares",
     "SmoothedCrossEntropy",
     "Softmax",
     "SquaredError",

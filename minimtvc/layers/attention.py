@@ -12,13 +12,10 @@ from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
-from minimtvc.backend import Array, Indices, array_module, tanh_where
-from minimtvc.kernels import twinned
-from minimtvc.kernels.attention import HIDDEN, HIDDEN_BACKWARD
+from minimtvc.backend import Array, Indices, array_module
 from minimtvc.layers.linear import Linear, LinearCache
 from minimtvc.layers.packing import Packing
 from minimtvc.layers.parameter import Init, Layer
-from minimtvc.layers.products import times
 from minimtvc.layers.shares import Outer, Shares, add_shares
 from minimtvc.layers.softmax import softmax, softmax_backward
 
@@ -42,7 +39,7 @@ class MemoryCache(NamedTuple):
 class AttentionCache(NamedTuple):
     query: Array  # (B, H)
     values: Array  # (B, S, M)
-    hidden: Array  # (B, S, A): the tanh of Eq. 5, on the real steps
+    hidden: Array  # (B, S, A): the tanh of Eq. 5
     weights: Array  # (B, S): alpha
 
 
@@ -51,19 +48,22 @@ class AttentionGradients(NamedTuple):
 
     d_query: Array  # (B, H)
     d_keys: Array  # (B, S, A)
-    d_values: Any  # alpha_i * d_context, as an Outer that `sum_value_gradients` multiplies out
+    d_values: Any  # the two factors (alpha, d_context), which `remember_backward` multiplies
     shares: Shares
 
 
-@twinned(HIDDEN)
-def attention_hidden(keys: Array, projected: Array, is_real: Array) -> Array:
-    """tanh(key_i + W_d h_{t-1}): (B, S, A). Padding gets no weight, so it needs no tanh."""
-    return tanh_where(is_real[:, :, None], keys + projected[:, None])
+def attention_hidden(keys: Array, projected: Array) -> Array:
+    """hidden_i = tanh(key_i + W_d h_{t-1}). keys: (B, S, A). projected: (B, A)."""
+    return array_module(keys).tanh(keys + projected[:, None])
 
 
-@twinned(HIDDEN_BACKWARD)
+def attention_scores(hidden: Array, w: Array) -> Array:
+    """e_i = w . hidden_i: (B, S)."""
+    return hidden @ w
+
+
 def attention_hidden_backward(d_scores: Array, hidden: Array, w: Array) -> Array:
-    """e_i = w . hidden_i, so d_hidden_i = d_e_i w, which goes back through the tanh to key i."""
+    """Back through both: d_hidden_i = d_e_i w, and the tanh's slope is 1 - hidden_i^2."""
     return (1 - hidden**2) * w * d_scores[:, :, None]
 
 
@@ -76,7 +76,10 @@ class AdditiveAttention(Layer):
     def remember(
         self, encoded: Array, packing: Packing, place: Indices
     ) -> tuple[Memory, MemoryCache]:
-        """Lay out encoded: (N, M) as a memory, with sequence b in row place[b]."""
+        """Lay out encoded: (N, M) as a memory, with sequence b in row place[b].
+
+        The decoder sorts its batch by the sentences' lengths, and `place` follows that order.
+        """
         xp = array_module(encoded)
         keys, key_cache = self.key.forward(encoded)
         slots = (place[packing.sequence], packing.time)
@@ -92,8 +95,8 @@ class AdditiveAttention(Layer):
     def step(self, query: Array, memory: Memory) -> tuple[Array, Any]:
         """query: (B, H). Returns the context: (B, M)."""
         xp = array_module(query)
-        hidden = attention_hidden(memory.keys, times(self.W_d.value, query), memory.is_real)
-        scores = hidden @ self.w.value  # Eq. 5
+        hidden = attention_hidden(memory.keys, query @ self.W_d.value.T)
+        scores = attention_scores(hidden, self.w.value)  # Eq. 5
         weights = softmax(xp.where(memory.is_real, scores, -np.inf))  # Eq. 4; exp(-inf) = 0
         context = (weights[:, None] @ memory.values)[:, 0]  # Eq. 3
         return context, AttentionCache(query, memory.values, hidden, weights)
@@ -110,22 +113,18 @@ class AdditiveAttention(Layer):
         return AttentionGradients(
             d_query=d_projected @ self.W_d.value,
             d_keys=d_keys,
-            d_values=Outer(weights, d_context),
-            shares={self.W_d: Outer(d_projected, query), self.w: d_w},
+            d_values=(weights, d_context),  # Eq. 3: d_h_i = alpha_i d_context
+            shares=Shares((self.W_d, Outer(d_projected, query)), (self.w, d_w)),
         )
 
     def remember_backward(self, steps: Sequence[AttentionGradients], cache: MemoryCache) -> Array:
         """Every step read the same memory, so their gradients add. Returns d_encoded: (N, M)."""
         d_keys = sum_over_steps([step.d_keys for step in steps])
-        d_values = self.sum_value_gradients([step.d_values for step in steps])
+        # d_values[b, i] = sum_t alpha[t, b, i] d_context[t, b], in one product for each sequence.
+        weights, d_contexts = zip(*(step.d_values for step in steps), strict=True)
+        d_values = _stack_steps(weights).swapaxes(1, 2) @ _stack_steps(d_contexts)  # (B, S, M)
         # An encoder output is used as a value, and also to make a key.
         return d_values[cache.slots] + self.key.backward(d_keys[cache.slots], cache.key)
-
-    def sum_value_gradients(self, steps: Sequence[Any]) -> Array:
-        """d_values[b, i] = sum_t alpha[t, b, i] d_context[t, b]: one product a sequence."""
-        weights = _stack_steps([weights for weights, _ in steps])  # (B, T, S)
-        d_contexts = _stack_steps([d_context for _, d_context in steps])  # (B, T, M)
-        return weights.swapaxes(1, 2) @ d_contexts
 
     def forward(
         self, query: Array, encoded: Array, packing: Packing
@@ -156,7 +155,7 @@ def sum_over_steps(steps: Sequence[Array]) -> Array:
 
 
 def _stack_steps(steps: Sequence[Array]) -> Array:
-    """T arrays (live rows, width) to (B, T, width), with zeros where a sequence has ended."""
+    """T arrays (B or fewer, width) to (B, T, width), with zeros where a sequence has ended."""
     first = steps[0]
     stacked = array_module(first).zeros((len(first), len(steps), first.shape[1]), first.dtype)
     for t, step in enumerate(steps):

@@ -8,8 +8,8 @@ from typing import Any, NamedTuple
 
 from minimtvc.backend import Array
 from minimtvc.layers.attention import AdditiveAttention, AttentionGradients, Memory
-from minimtvc.layers.cell import Cell, State, StepGradients
 from minimtvc.layers.linear import Linear, LinearCache
+from minimtvc.layers.through_time import Cell, State, StepGradients
 
 
 class AttentiveStepCache(NamedTuple):
@@ -37,9 +37,9 @@ class AttentiveCell(Cell):
 
     def step(self, z_x: Array, previous: State) -> tuple[State, AttentiveStepCache]:
         """z_x: (B, G*H), the projected word. Returns the next state."""
-        live_memory = self.memory.take(slice(len(z_x)))
+        live_memory = self.memory.take(slice(len(z_x)))  # of the sentences that have not ended
         context, attention_cache = self.attention.step(previous[0], live_memory)
-        # W [word; context] = W_x word + W_c context, and only the second term had to wait.
+        # The cell reads the word and the context: W [word; context] = W_x word + W_c context.
         z_context, context_cache = self.context.forward(context)
         state, cell_cache = self.cell.step(z_x + z_context, previous)
         return state, AttentiveStepCache(attention_cache, context_cache, cell_cache)
@@ -53,6 +53,6 @@ class AttentiveCell(Cell):
         return AttentiveStepGradients(
             d_input=cell.d_input,
             d_previous=(d_h_previous + attention.d_query, *d_rest),
-            shares=cell.shares | context_shares | attention.shares,
+            shares=cell.shares + context_shares + attention.shares,
             attention=attention,
         )

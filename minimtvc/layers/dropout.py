@@ -2,13 +2,18 @@
 
 from typing import Any, NamedTuple
 
-from minimtvc.backend import Array, array_module
+from minimtvc.backend import Array, array_module, as_array
 from minimtvc.errors import InputError
 from minimtvc.layers.parameter import Layer
 
 
 class DropoutCache(NamedTuple):
     mask: Array  # 0 where dropped, 1 / (1 - rate) where kept
+
+
+def random_stream(like: Array, seed: int) -> Any:
+    """A generator whose `.random(shape)` draws numbers from 0 to 1."""
+    return array_module(like).random.default_rng(seed)
 
 
 class Dropout(Layer):
@@ -25,8 +30,8 @@ class Dropout(Layer):
         """x: any shape. Returns an array of that shape, equal to x on average."""
         if self.rate == 0:
             return x, DropoutCache(mask=1)
-        if self._generator is None:
-            self._generator = array_module(x).random.default_rng(self.seed)
+        x = as_array(x)
+        self._generator = self._generator or random_stream(x, self.seed)
         kept = self._generator.random(x.shape) >= self.rate
         mask = kept.astype(x.dtype) / (1 - self.rate)
         return x * mask, DropoutCache(mask)

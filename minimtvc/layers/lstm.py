@@ -1,4 +1,4 @@
-"""The LSTM.
+"""The LSTM, and the BiLSTM that runs one in each direction.
 
 z = W_x x_t + W_h h_{t-1} + b, cut into four blocks z_i, z_f, z_g, z_o
 
@@ -10,19 +10,23 @@ h_t = o * tanh(c_t)
 
 from typing import NamedTuple
 
-from minimtvc.backend import Array, array_module
-from minimtvc.kernels import twinned
-from minimtvc.kernels.lstm import GATES, GATES_BACKWARD
-from minimtvc.layers.cell import Cell, State, StepGradients
-from minimtvc.layers.parameter import Init
-from minimtvc.layers.products import times
-from minimtvc.layers.recurrent import Recurrent
+from minimtvc.backend import Array, array_module, as_array
+from minimtvc.layers.packing import Packing
+from minimtvc.layers.parameter import Init, Layer
 from minimtvc.layers.shares import Outer
+from minimtvc.layers.through_time import (
+    Cell,
+    CellType,
+    Recurrent,
+    RecurrentCache,
+    State,
+    StepGradients,
+)
 
 
 def sigmoid(z: Array) -> Array:
     """1 / (1 + exp(-z)), written through tanh, which never overflows."""
-    return 0.5 + 0.5 * array_module(z).tanh(0.5 * z)
+    return 0.5 + 0.5 * array_module(z).tanh(0.5 * as_array(z))
 
 
 class GateCache(NamedTuple):
@@ -34,18 +38,16 @@ class GateCache(NamedTuple):
     tanh_c: Array
 
 
-@twinned(GATES)
 def lstm_gates(z: Array, c_previous: Array) -> tuple[State, GateCache]:
     """z: (B, 4H). c_previous: (B, H). Returns (h_t, c_t)."""
-    xp = array_module(z)
-    z_i, z_f, z_g, z_o = z.reshape(len(z), 4, -1).swapaxes(0, 1)
+    xp, z = array_module(z), as_array(z)
+    z_i, z_f, z_g, z_o = z.reshape(len(z), 4, -1).swapaxes(0, 1)  # four blocks, each (B, H)
     i, f, g, o = sigmoid(z_i), sigmoid(z_f), xp.tanh(z_g), sigmoid(z_o)
     c = f * c_previous + i * g
     tanh_c = xp.tanh(c)
     return (o * tanh_c, c), GateCache(i, f, g, o, c_previous, tanh_c)
 
 
-@twinned(GATES_BACKWARD)
 def lstm_gates_backward(d_h: Array, d_c: Array, cache: GateCache) -> tuple[Array, Array]:
     """d_h, d_c: (B, H). Returns d_z: (B, 4H) and d_c_previous: (B, H)."""
     i, f, g, o, c_previous, tanh_c = cache
@@ -76,7 +78,7 @@ class LSTMCell(Cell):
     def step(self, z_x: Array, previous: State) -> tuple[State, LSTMStepCache]:
         """z_x = W_x x_t + b: (B, 4H). previous: (h_{t-1}, c_{t-1}). Returns (h_t, c_t)."""
         h_previous, c_previous = previous
-        state, gates = lstm_gates(z_x + times(self.W_h.value, h_previous), c_previous)
+        state, gates = lstm_gates(z_x + h_previous @ self.W_h.value.T, c_previous)
         return state, LSTMStepCache(h_previous, gates)
 
     def step_backward(self, d_state: State, cache: LSTMStepCache) -> StepGradients:
@@ -94,3 +96,46 @@ class LSTM(Recurrent):
 
     def __init__(self, input_size: int, hidden_size: int, init: Init) -> None:
         super().__init__(input_size, hidden_size, init, LSTMCell)
+
+
+class BiLSTMCache(NamedTuple):
+    rightward: RecurrentCache
+    leftward: RecurrentCache
+
+
+class BiLSTM(Layer):
+    """One recurrent layer reads from first to last, and another from last to first."""
+
+    def __init__(
+        self, input_size: int, hidden_size: int, init: Init, cell: CellType = LSTMCell
+    ) -> None:
+        self.rightward = Recurrent(input_size, hidden_size, init, cell)
+        self.leftward = Recurrent(input_size, hidden_size, init, cell)
+
+    def forward(self, x: Array, packing: Packing) -> tuple[tuple[Array, State], BiLSTMCache]:
+        """x: (N, D), packed. Returns h: (N, 2H), and both final states: each part (B, 2H)."""
+        (h_right, final_right), right_cache = self.rightward.forward(x, packing)
+        # Each sequence is reversed within its own length. Flipping the padded array
+        # instead would make the short ones start by reading padding.
+        (h_left, final_left), left_cache = self.leftward.forward(x[packing.reverse], packing)
+        xp = array_module(x)
+        h = xp.concatenate([h_right, h_left[packing.reverse]], axis=1)
+        final = tuple(
+            xp.concatenate(pair, axis=1) for pair in zip(final_right, final_left, strict=True)
+        )
+        return (h, final), BiLSTMCache(right_cache, left_cache)
+
+    def backward(self, d_output: tuple[Array, State | None], cache: BiLSTMCache) -> Array:
+        """d_output: (d_h, d_final), with None for an unused final state. Returns d_x: (N, D)."""
+        d_h, d_final = d_output
+        H, reverse = self.rightward.hidden_size, cache.leftward.unrolled.packing.reverse
+        # Undo the concatenation and the reversal, so that each direction gets its own half.
+        d_final_right = d_final and tuple(part[:, :H] for part in d_final)
+        d_final_left = d_final and tuple(part[:, H:] for part in d_final)
+        d_x_right, _ = self.rightward.backward((d_h[:, :H], d_final_right), cache.rightward)
+        d_x_left, _ = self.leftward.backward((d_h[:, H:][reverse], d_final_left), cache.leftward)
+        # Both directions read x, so their gradients add.
+        return d_x_right + d_x_left[reverse]
+
+    def backward_to_x(self, d_output: tuple[Array, State | None], cache: BiLSTMCache) -> Array:
+        return self.backward(d_output, cache)

@@ -1,29 +1,29 @@
-"""Packing: how sequences of different lengths share one time loop without masks.
+"""Batches of sequences of different lengths, and how they share one time loop.
 
 Sort the sequences longest first, and those still running at step t are the first few.
-Keep only their rows, step after step:
+Packing keeps only their rows, step after step:
 
     padded (T, B)         packed (N,)
     a0  b0  c0            b0 c0 a0 | b1 c1 | b2
     .   b1  c1
     .   b2  .
 
-A GPU prefers every step to have the same shape, so there the padding rows stay in, after the
-real ones. The loop computes nonsense on them, which nothing reads and no gradient reaches.
+With `tight=False` the padding keeps its rows: b0 c0 a0 | b1 c1 . | b2 . . That costs more, and
+needs the mask `is_real`, which tells attention and the losses to leave those rows out.
 """
 
-from types import ModuleType
-from typing import Self
+from collections.abc import Iterable
+from typing import NamedTuple, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from minimtvc.backend import Array, array_module
+from minimtvc.backend import Array, Indices, array_module
 from minimtvc.errors import InputError
 
 
 class Packing:
-    """Which packed row holds which step of which sequence. All its arrays are on the host."""
+    """Which packed row holds which step of which sequence."""
 
     def __init__(self, lengths: ArrayLike, *, tight: bool = True) -> None:
         self.lengths = np.asarray(lengths)
@@ -38,7 +38,7 @@ class Packing:
         starts = np.concatenate([[0], np.cumsum(live.sum(axis=1))])
         self.steps = [slice(int(starts[t]), int(starts[t + 1])) for t in range(len(live))]
 
-        # One entry a packed row:
+        # One entry for each packed row:
         self.time, place = np.nonzero(live)
         self.sequence = self.order[place]
         self.is_real = running[self.time, place]
@@ -49,11 +49,6 @@ class Packing:
         self.reverse = starts[mirrored_time] + place
         # rows[last] is each sequence's last real step, in batch order.
         self.last = starts[self.lengths - 1] + self.place
-
-    @classmethod
-    def for_device(cls, lengths: ArrayLike, xp: ModuleType) -> Self:
-        """Tight on a CPU, where padding costs time; all rows on a GPU."""
-        return cls(lengths, tight=xp is np)
 
     def pack(self, padded: Array) -> Array:
         """(T, B, ...) to (N, ...). Its backward pass is `unpack`."""
@@ -68,3 +63,31 @@ class Packing:
         padded[self.time, self.sequence] = rows
         padded[self.time[~self.is_real], self.sequence[~self.is_real]] = 0
         return padded
+
+
+class Sequences(NamedTuple):
+    """A padded batch of clips or of sentences."""
+
+    values: Array  # frames (T, B, F) or word ids (T, B); what lies past a length is never read
+    lengths: Indices  # (B,)
+
+    @classmethod
+    def of(cls, sequences: Iterable[ArrayLike]) -> Self:
+        """Pad sequences with zeros to one length, and stack them time first."""
+        arrays = [np.asarray(sequence) for sequence in sequences]
+        lengths = np.array([len(array) for array in arrays])
+        shape = (lengths.max(), len(arrays), *arrays[0].shape[1:])
+        values = np.zeros(shape, np.result_type(*{array.dtype for array in arrays}))
+        for column, array in enumerate(arrays):
+            values[: len(array), column] = array
+        return cls(values, lengths)
+
+    def packing(self) -> Packing:
+        return Packing(self.lengths)
+
+
+class Pairs(NamedTuple):
+    """A training batch: what the encoder reads, and what the decoder should make of it."""
+
+    source: Sequences
+    target: Sequences

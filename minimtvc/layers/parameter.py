@@ -11,11 +11,15 @@ from numpy.typing import DTypeLike
 from minimtvc.backend import Array, array_module, to_host
 
 
-class Parameter:
-    """A weight array and its gradient. Every use of the weight adds into `grad`."""
+class Buffer:
+    """An array that a layer holds. Unless it is a `Parameter`, training leaves it alone."""
 
     def __init__(self, value: Array) -> None:
         self.value = value
+
+
+class Parameter(Buffer):
+    """A weight array and its gradient. Every use of the weight adds into `grad`."""
 
     @cached_property
     def grad(self) -> Array:
@@ -56,9 +60,9 @@ class Layer:
 
     def to(self, xp: ModuleType, dtype: DTypeLike | None = None) -> Self:
         """Move the weights to numpy or cupy, or to another dtype. Gradients are dropped."""
-        for parameter in self.parameters().values():
-            parameter.value = xp.asarray(to_host(parameter.value), dtype=dtype)
-            vars(parameter).pop("grad", None)
+        for held in {held for _, held in _walk(self, "")}:
+            held.value = xp.asarray(to_host(held.value), dtype=dtype)
+            vars(held).pop("grad", None)
         return self
 
 
@@ -66,13 +70,14 @@ def named_parameters(*holders: object) -> dict[str, Parameter]:
     """Find the parameters in layers, dicts and lists, and name each by its first path."""
     paths: dict[Parameter, str] = {}
     for holder in holders:
-        for path, parameter in _walk(holder, ""):
-            paths.setdefault(parameter, path)
+        for path, held in _walk(holder, ""):
+            if isinstance(held, Parameter):
+                paths.setdefault(held, path)
     return {path: parameter for parameter, path in paths.items()}
 
 
-def _walk(holder: object, path: str) -> Iterator[tuple[str, Parameter]]:
-    if isinstance(holder, Parameter):
+def _walk(holder: object, path: str) -> Iterator[tuple[str, Buffer]]:
+    if isinstance(holder, Buffer):
         yield path.lstrip("."), holder
     elif isinstance(holder, Layer):
         yield from _walk(vars(holder), path)

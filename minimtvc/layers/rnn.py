@@ -7,10 +7,10 @@ in through_time.py, which the rest of the model uses.
 
 from typing import NamedTuple
 
-from minimtvc.backend import Array, array_module
-from minimtvc.layers.cell import Cell, State, StepGradients
+from minimtvc.backend import Array, array_module, as_array
 from minimtvc.layers.parameter import Init, Layer
 from minimtvc.layers.shares import Outer
+from minimtvc.layers.through_time import Cell, State, StepGradients
 
 
 class RNNCache(NamedTuple):
@@ -27,7 +27,7 @@ class RNN(Layer):
 
     def forward(self, x: Array, h_0: Array) -> tuple[Array, RNNCache]:
         """x: (T, B, D). h_0: (B, H). Returns every step's h: (T, B, H)."""
-        xp = array_module(x)
+        xp, x, h_0 = array_module(x), as_array(x), as_array(h_0)
         h_t, states = h_0, []
         for x_t in x:
             h_t = xp.tanh(x_t @ self.W_x.value.T + h_t @ self.W_h.value.T + self.b.value)

@@ -1,9 +1,13 @@
-"""Sharing a weight across time steps means adding each step's share of its gradient."""
+"""A weight that is used several times gets the sum of the gradients of all its uses.
 
-from collections.abc import Sequence
+We call the gradient from one use that use's share.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple, TypeAlias
 
-from minimtvc.backend import Array, array_module
+from minimtvc.backend import Array, join_rows
 from minimtvc.layers.parameter import Parameter
 
 
@@ -14,22 +18,38 @@ class Outer(NamedTuple):
     x: Array  # (B, in)
 
 
-Shares: TypeAlias = dict[Parameter, Array | Outer]
+Share: TypeAlias = Array | Outer
 
 
-def sum_shares(shares: Sequence[Array | Outer]) -> Array:
+def sum_shares(shares: Sequence[Share]) -> Array:
     """Add up one weight's shares."""
-    if not isinstance(shares[0], Outer):
-        return sum(shares)
-    # sum_t d_y[t].T @ x[t] = (all d_y stacked).T @ (all x stacked), and one large
-    # product is several times faster than T small ones.
-    xp = array_module(shares[0].x)
-    d_y = xp.concatenate([share.d_y for share in shares])
-    x = xp.concatenate([share.x for share in shares])
-    return d_y.T @ x
+    terms = [share for share in shares if not isinstance(share, Outer)]
+    if outers := [share for share in shares if isinstance(share, Outer)]:
+        # sum_t d_y[t].T @ x[t] = (all d_y stacked).T @ (all x stacked), and one large
+        # product is several times faster than T small ones.
+        d_y, x = join_rows([own.d_y for own in outers]), join_rows([own.x for own in outers])
+        terms.append(d_y.T @ x)
+    return sum(terms[1:], start=terms[0])
 
 
-def add_shares(steps: Sequence[Shares]) -> None:
+class Shares(dict[Parameter, Share]):
+    """One step's share for each weight. Two shares of one weight always add."""
+
+    def __init__(self, *pairs: tuple[Parameter, Share]) -> None:
+        for weight, share in pairs:
+            self[weight] = sum_shares([self[weight], share]) if weight in self else share
+
+    def __add__(self, other: Mapping[Parameter, Share]) -> "Shares":
+        return Shares(*self.items(), *other.items())
+
+    __radd__ = __or__ = __ror__ = __add__  # type: ignore[assignment]
+
+
+def add_shares(steps: Iterable[Mapping[Parameter, Share]]) -> None:
     """Add every step's shares into the gradients of the weights that the steps used."""
-    for parameter in steps[0]:
-        parameter.grad += sum_shares([shares[parameter] for shares in steps])
+    by_weight = defaultdict(list)
+    for shares in steps:
+        for weight, share in shares.items():
+            by_weight[weight].append(share)
+    for weight, own in by_weight.items():
+        weight.grad += sum_shares(own)

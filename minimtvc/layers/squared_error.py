@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from minimtvc.backend import Array, array_module
+from minimtvc.backend import Array, array_module, as_array
 from minimtvc.layers.parameter import Layer
 
 
@@ -18,7 +18,7 @@ class SquaredError(Layer):
         self, predicted: Array, target: Array, clips: int = 1, is_real: Array | None = None
     ) -> tuple[Array, SquaredErrorCache]:
         """predicted, target: (N, F), the frames of all clips. is_real: (N,). Returns the loss."""
-        error = predicted - target
+        error = as_array(predicted) - target
         if is_real is not None:
             error *= array_module(error).asarray(is_real)[:, None]
         return (error * error).sum() / clips, SquaredErrorCache(error, clips)

@@ -1,18 +1,22 @@
 """The encoder: embed frames or words, then read them with a recurrent layer."""
 
 from collections.abc import Iterable
-from types import ModuleType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from minimtvc.backend import Array, array_module
-from minimtvc.data.sequences import Sequences
 from minimtvc.errors import InputError
 from minimtvc.layers import BiLSTM, Dropout, Embedding, Init, Layer, Linear, Packing, Recurrent
-from minimtvc.layers.cell import State
 from minimtvc.layers.dropout import NO_DROPOUT, DropoutCache
 from minimtvc.layers.linear import LinearCache
+from minimtvc.layers.packing import Sequences
+from minimtvc.layers.parameter import Buffer
+from minimtvc.layers.through_time import State
+
+# The standard deviation that features are given. Inception-v4's own is 0.38, so the paper's
+# learning rates and initial weights suit any features that are scaled to about that.
+SPREAD = 1 / 3
 
 
 class FrameStatistics(NamedTuple):
@@ -22,8 +26,8 @@ class FrameStatistics(NamedTuple):
     gates to 0 or 1 for every clip alike, and then no gradient teaches it to tell clips apart.
     """
 
-    mean: Array  # (F,)
-    scale: Array  # (F,)
+    mean: Buffer  # (F,)
+    scale: Buffer  # (F,)
 
     @classmethod
     def of(cls, clips: Iterable[Array]) -> Self:
@@ -35,8 +39,12 @@ class FrameStatistics(NamedTuple):
             count += n
             mean += shift * n / count
         spread = np.sqrt(np.mean(squares) / count)
-        is_constant = spread <= 1e-9 * np.abs(mean).max()
-        return cls(np.float32(mean), np.full_like(mean, 1 if is_constant else spread, np.float32))
+        # All features get one scale, so that one which is nearly always 0 is not blown up.
+        scale = spread / SPREAD if spread > 1e-9 * np.abs(mean).max() else 1
+        return cls(
+            Buffer(np.float32(mean)),
+            Buffer(np.full_like(mean, scale, np.float32)),
+        )
 
 
 class FrameEmbedding(Linear):
@@ -53,16 +61,17 @@ class FrameEmbedding(Linear):
         self.statistics = statistics
 
     def standardize(self, frames: Array) -> Array:
-        """frames: (N, F), as stored. Returns them centred and scaled, beside the weights."""
+        """frames: (N, F), as stored. Returns them centred and scaled."""
         W = self.W.value
         if frames.shape[-1] != W.shape[1]:
             raise InputError(
                 f"The frame features are {frames.shape[-1]} wide, "
                 f"but the model was built for features {W.shape[1]} wide."
             )
-        if self.statistics is not None:
-            frames = (frames - self.statistics.mean) / self.statistics.scale
-        return array_module(W).asarray(frames, dtype=W.dtype)
+        frames = array_module(W).asarray(frames, dtype=W.dtype)
+        if self.statistics is None:
+            return frames
+        return (frames - self.statistics.mean.value) / self.statistics.scale.value
 
     def forward(self, x: Array) -> tuple[Array, LinearCache]:
         return super().forward(self.standardize(x))
@@ -72,13 +81,13 @@ class FrameEmbedding(Linear):
         return super().forward(x)
 
     def backward(self, d_y: Array, cache: LinearCache) -> None:
-        # Real frames are data. Nobody wants their gradient, and it is a large product.
+        # Real frames are data, so they need no gradient.
         self.add_weight_gradients(d_y, cache)
 
 
 class Encoding(NamedTuple):
     outputs: Array  # (N, M), packed
-    final: State  # (B, M) a part
+    final: State  # each part (B, M)
     packing: Packing
 
 
@@ -95,15 +104,11 @@ class Encoder(Layer):
         self.embedding = embedding
         self.recurrent = recurrent
 
-    @property
-    def xp(self) -> ModuleType:
-        return array_module(self.embedding.W.value)
-
     def forward(
         self, source: Sequences, dropout: Dropout = NO_DROPOUT
     ) -> tuple[Encoding, EncoderCache]:
         """source: frames (S, B, F) or word ids (S, B), with their lengths."""
-        packing = Packing.for_device(source.lengths, self.xp)
+        packing = source.packing()
         embedded, embedding_cache = self.embedding.forward(packing.pack(source.values))
         x, dropout_cache = dropout.forward(embedded)
         (outputs, final), recurrent_cache = self.recurrent.forward(x, packing)
@@ -112,8 +117,5 @@ class Encoder(Layer):
 
     def backward(self, d_encoding: tuple[Array, State | None], cache: EncoderCache) -> None:
         """d_encoding: (d_outputs, d_final), with None for an unused final state."""
-        if isinstance(self.recurrent, BiLSTM):
-            d_x = self.recurrent.backward(d_encoding, cache.recurrent)
-        else:
-            d_x, _ = self.recurrent.backward(d_encoding, cache.recurrent)
+        d_x = self.recurrent.backward_to_x(d_encoding, cache.recurrent)
         self.embedding.backward(Dropout.backward(d_x, cache.dropout), cache.embedding)

@@ -27,13 +27,12 @@ from minimtvc.layers import (
     Recurrent,
 )
 from minimtvc.layers.attention import AttentionType
-from minimtvc.layers.cell import CellType
 from minimtvc.layers.parameter import named_parameters
 from minimtvc.layers.softmax import LossType
-from minimtvc.models.describer import Describer
+from minimtvc.layers.through_time import CellType
 from minimtvc.models.encoder import Encoder, FrameEmbedding, FrameStatistics
-from minimtvc.models.link import AttentionLink, Bridge, FinalStateLink, Link
 from minimtvc.models.predictor import Predictor
+from minimtvc.models.seq2seq import AttentionLink, Bridge, FinalStateLink, Link, Seq2Seq
 from minimtvc.models.word_decoder import WordDecoder
 from minimtvc.seeds import derive_seed
 
@@ -107,10 +106,10 @@ class Model(Layer):
 
     def _graph(self, task: str) -> Graph:
         if task == "captioning":
-            return Describer(self.video_encoder(), self._word_decoder(task))
+            return Seq2Seq(self.video_encoder(), self._word_decoder(task))
         if task == "entailment":
             encoder = Encoder(self._word_embedding(), self._encoder_lstm("premise_encoder"))
-            return Describer(encoder, self._word_decoder(task))
+            return Seq2Seq(encoder, self._word_decoder(task))
         if task == "prediction":
             H, F = self.architecture.hidden_size, self.architecture.feature_size
             encoder, lstm = self.video_encoder(), self._one_way_lstm("frame_decoder")

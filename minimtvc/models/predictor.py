@@ -7,28 +7,30 @@ There is no teacher forcing. Each step reads the frame that the step before pred
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from minimtvc.backend import Array
-from minimtvc.data.sequences import Pairs
+from minimtvc.backend import Array, array_module
 from minimtvc.layers import (
     Cell,
     Dropout,
     Layer,
     Linear,
-    Packing,
     Recurrent,
     SquaredError,
     StepGradients,
 )
-from minimtvc.layers.cell import State
 from minimtvc.layers.dropout import NO_DROPOUT, DropoutCache
 from minimtvc.layers.linear import LinearCache
+from minimtvc.layers.packing import Pairs
 from minimtvc.layers.shares import add_shares
 from minimtvc.layers.squared_error import SquaredErrorCache
-from minimtvc.layers.through_time import Unrolled, backprop_through_time, only_through, unroll
+from minimtvc.layers.through_time import (
+    State,
+    Unrolled,
+    backprop_through_time,
+    only_through,
+    unroll,
+)
 from minimtvc.models.encoder import Encoder, EncoderCache, FrameEmbedding
-from minimtvc.models.link import Link
+from minimtvc.models.seq2seq import Link
 
 
 class FeedbackCache(NamedTuple):
@@ -78,7 +80,7 @@ class FeedbackCell(Cell):
         return replace(
             cell,
             d_previous=(*cell.d_previous, d_frame_previous),
-            shares=cell.shares | output_shares | input_shares | embedding_shares,
+            shares=cell.shares + output_shares + input_shares + embedding_shares,
         )
 
 
@@ -110,10 +112,11 @@ class Predictor(Layer):
         seen, future = batch
         clips = len(seen.lengths)
         encoding, encoder_cache = self.encoder.forward(seen, dropout)
-        packing = Packing.for_device(future.lengths, self.encoder.xp)
+        packing = future.packing()
         (cell, initial), link_cache = self.link.forward(self.lstm.cell, encoding, packing.place)
 
-        frame_k = self.embedding.standardize(seen.values[seen.lengths - 1, np.arange(clips)])
+        last_seen = seen.values[seen.lengths - 1, array_module(seen.values).arange(clips)]
+        frame_k = self.embedding.standardize(last_seen)
         target = self.embedding.standardize(packing.pack(future.values))
         feedback = FeedbackCell(self.embedding, self.lstm.input, cell, self.output, dropout)
         no_input = target[:, :0]  # (N, 0): nothing enters the loop from outside
@@ -127,7 +130,7 @@ class Predictor(Layer):
         d_frames = self.loss.backward(d_loss, cache.loss)
         d_states = only_through(len(states) - 1, d_frames, states)
         gradients = backprop_through_time(d_states, cache.unrolled)
-        add_shares([step.shares for step in gradients.steps])
+        add_shares(step.shares for step in gradients.steps)
         d_initial = gradients.d_initial[:-1]  # the last part is frame k, which is data
         d_encoding = self.link.backward(d_initial, gradients.steps, cache.link)
         self.encoder.backward(d_encoding, cache.encoder)

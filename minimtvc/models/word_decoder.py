@@ -1,11 +1,8 @@
 """The language decoder: p(w_t | h_t) of Eq. 1 and 8, trained by teacher forcing."""
 
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-import numpy as np
-
-from minimtvc.backend import Array, Indices, array_module
-from minimtvc.data.sequences import Sequences
+from minimtvc.backend import Array, Indices, array_module, join_rows
 from minimtvc.data.vocabulary import START
 from minimtvc.layers import (
     Cell,
@@ -14,24 +11,24 @@ from minimtvc.layers import (
     Embedding,
     Layer,
     Linear,
-    Packing,
     Recurrent,
 )
-from minimtvc.layers.cell import State
 from minimtvc.layers.dropout import NO_DROPOUT, DropoutCache
-from minimtvc.layers.embedding import EmbeddingCache
-from minimtvc.layers.linear import LinearCache
+from minimtvc.layers.linear import EmbeddingCache, LinearCache
+from minimtvc.layers.packing import Sequences
 from minimtvc.layers.shares import add_shares
 from minimtvc.layers.softmax import LossType, log_softmax
 from minimtvc.layers.through_time import (
+    State,
     Unrolled,
     backprop_through_time,
     only_through,
     unroll,
 )
 from minimtvc.models.encoder import Encoding
-from minimtvc.models.link import Link
-from minimtvc.models.search_cell import SearchCell
+
+if TYPE_CHECKING:
+    from minimtvc.models.seq2seq import Link
 
 
 class WordDecoderCache(NamedTuple):
@@ -51,7 +48,7 @@ class WordDecoder(Layer):
         embedding: Embedding,
         lstm: Recurrent,
         output: Linear,
-        link: Link,
+        link: "Link",
         loss: LossType = CrossEntropy,
     ) -> None:
         self.embedding = embedding
@@ -64,13 +61,14 @@ class WordDecoder(Layer):
         self, encoding: Encoding, sentences: Sequences, dropout: Dropout = NO_DROPOUT
     ) -> tuple[Array, WordDecoderCache]:
         """sentences: word ids (T, B), the end token included. Returns the loss per word."""
-        packing = Packing.for_device(sentences.lengths, array_module(encoding.outputs))
+        packing = sentences.packing()
+        # The link gives the first state and, with attention, a cell that attends at every step.
         (cell, initial), link_cache = self.link.forward(self.lstm.cell, encoding, packing.place)
 
         # Teacher forcing: step t reads the true word t - 1. All inputs are known in
         # advance, so everything but the recurrence is done for all steps at once.
-        targets = sentences.values
-        previous_words = np.concatenate([np.full_like(targets[:1], START), targets[:-1]])
+        targets, xp = sentences.values, array_module(sentences.values)
+        previous_words = join_rows([xp.full_like(targets[:1], START), targets[:-1]])
         embedded, embedding_cache = self.embedding.forward(packing.pack(previous_words))
         x, input_dropout = dropout.forward(embedded)
         z_x, input_cache = self.lstm.input.forward(x)
@@ -98,17 +96,16 @@ class WordDecoder(Layer):
 
         d_states = only_through(0, d_h, cache.unrolled.states)
         gradients = backprop_through_time(d_states, cache.unrolled)
-        add_shares([step.shares for step in gradients.steps])
+        add_shares(step.shares for step in gradients.steps)
 
         d_x = self.lstm.input.backward(gradients.d_inputs, cache.input)
         self.embedding.backward(Dropout.backward(d_x, cache.input_dropout), cache.embedding)
         return self.link.backward(gradients.d_initial, gradients.steps, cache.link)
 
-    def step(self, cell: Cell | SearchCell, words: Indices, previous: State) -> tuple[Array, State]:
+    def step(self, cell: Cell, words: Indices, previous: State) -> tuple[Array, State]:
         """One step of decoding. words: (B,). Returns log p(next word): (B, V), and the state."""
-        distinct, which = np.unique(words, return_inverse=True)  # many rows have just said "a"
-        embedded, _ = self.embedding.forward(distinct)
+        embedded, _ = self.embedding.forward(words)
         z_x, _ = self.lstm.input.forward(embedded)
-        state, _ = cell.step(z_x[which], previous)
+        state, _ = cell.step(z_x, previous)
         logits, _ = self.output.forward(state[0])
         return log_softmax(logits), state

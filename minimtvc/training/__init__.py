@@ -1,9 +1,8 @@
-"""Adam and the alternating trainer. `minimtvc.train` adds configs, validation and a run folder."""
+"""Adam, averaging, the schedule and the alternating trainer. Nothing here touches a file."""
 
 from minimtvc.training.adam import Adam, Optimizer
 from minimtvc.training.averaging import WeightAverage
 from minimtvc.training.schedule import linear_decay
-from minimtvc.training.task import Task
-from minimtvc.training.trainer import Trainer
+from minimtvc.training.trainer import Task, Trainer
 
 __all__ = ["Adam", "Optimizer", "Task", "Trainer", "WeightAverage", "linear_decay"]

@@ -2,14 +2,10 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from functools import partial
 from typing import TypeAlias
 
 from minimtvc.backend import Array, array_module
-from minimtvc.kernels import twinned
-from minimtvc.kernels.adam import ADAM_UPDATE
 from minimtvc.layers.parameter import Parameter
-from minimtvc.training.pieces import in_pieces
 
 
 def global_norm(parameters: Iterable[Parameter]) -> Array:
@@ -24,7 +20,6 @@ def clip_gradients(parameters: Iterable[Parameter], norm: float, max_norm: float
             parameter.grad *= max_norm / norm
 
 
-@twinned(ADAM_UPDATE)
 def adam_update(
     value: Array,
     grad: Array,
@@ -75,8 +70,8 @@ class Adam(Optimizer):
     buffers = ("mean", "square")  # running averages of the gradient and of its square
 
     def update(self, value: Array, grad: Array, /, *buffers: Array) -> None:
-        update = partial(adam_update, step=self.updates, learning_rate=self.learning_rate)
-        in_pieces(update, [(value, grad, *buffers)])
+        mean, square = buffers
+        adam_update(value, grad, mean, square, self.updates, self.learning_rate)
 
 
 # An optimiser class: called with (parameters, learning_rate).

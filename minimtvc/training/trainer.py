@@ -4,27 +4,59 @@ The trainer knows no task by name and touches no file. All that it does follows 
 and from how many updates each task has had, which is why a run can resume exactly.
 """
 
+import functools
 import math
 import time
 from collections.abc import Sequence
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from minimtvc.backend import array_module, to_host
+from minimtvc.backend import Indices
+from minimtvc.divergence import diverged
 from minimtvc.errors import InputError
 from minimtvc.layers import Dropout
+from minimtvc.models.multitask import Graph
 from minimtvc.seeds import derive_seed
 from minimtvc.training.adam import Adam, OptimizerType, clip_gradients, global_norm
 from minimtvc.training.averaging import WeightAverage
-from minimtvc.training.divergence import first_non_finite
 from minimtvc.training.schedule import Schedule
-from minimtvc.training.task import Task
 
-_DIVERGED = (
-    "Training diverged at update {} of {}: {}. The weights are as they were before it. "
-    "Lower the learning rate, or check the features."
-)
+
+class Examples(Protocol):
+    """Numbered examples, from which any batch can be made."""
+
+    def __len__(self) -> int: ...
+    def batch(self, indices: Indices, /) -> Any: ...
+
+
+@dataclass(frozen=True)
+class Task:
+    """A graph, its examples, and its share of the updates."""
+
+    name: str
+    graph: Graph
+    examples: Examples
+    block: int = 1  # the mixing ratio: how many mini-batches in a row are this task's
+
+    def __post_init__(self) -> None:
+        if self.block < 1 or len(self.examples) < 1:
+            raise InputError(f"Task {self.name!r} needs examples, and a block of at least 1.")
+
+    def batches_per_epoch(self, batch_size: int) -> int:
+        return math.ceil(len(self.examples) / batch_size)
+
+    def batch(self, update: int, batch_size: int, seed: int) -> Any:
+        """The batch of this task's update number `update`, counted from 0."""
+        epoch, place = divmod(update, self.batches_per_epoch(batch_size))
+        order = _shuffled(len(self.examples), derive_seed(seed, self.name, "epoch", epoch))
+        return self.examples.batch(order[place * batch_size : (place + 1) * batch_size])
+
+
+@functools.lru_cache(maxsize=8)
+def _shuffled(count: int, seed: int) -> Indices:
+    return np.random.default_rng(seed).permutation(count)
 
 
 class Update(NamedTuple):
@@ -60,7 +92,7 @@ class Trainer:
         self.seed = seed
         self.learning_rate = learning_rate
         self.schedule = schedule
-        # One Adam a task. A shared one would let the task with the largest gradients set
+        # Each task has its own Adam. A shared one would let the task with the largest gradients set
         # everyone's step size; this way only the mixing ratio weights the tasks.
         self.optimizers = {
             task.name: optimizer(task.graph.parameters(), learning_rate) for task in tasks
@@ -97,11 +129,9 @@ class Trainer:
             task.graph.backward(1.0, cache)  # dLoss/dLoss = 1
             norm = global_norm(parameters)
 
-        # Fetched together, because every fetch makes the host wait for a GPU.
-        loss, norm = to_host(array_module(norm).stack([loss, norm])).tolist()
+        loss, norm = float(loss), float(norm)
         if not math.isfinite(loss + norm):
-            culprit = first_non_finite(optimizer.parameters, cache, loss)
-            raise InputError(_DIVERGED.format(optimizer.updates + 1, task.name, culprit))
+            raise diverged(task.name, optimizer.updates + 1, optimizer.parameters, cache, loss)
         clip_gradients(parameters, norm, self.clip_norm)
         if self.schedule is not None:
             optimizer.learning_rate = self.learning_rate * self.schedule(self.steps)

@@ -12,7 +12,7 @@ from minimtvc.backend import Array
 from minimtvc.data.features import CLIP, full_backbone_name
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
-from minimtvc.video.extra import need
+from minimtvc.video.frames import need
 
 BATCH = 8
 # Named outright, because timm asks first for files that a mirror of the hub may not have.

@@ -1,6 +1,7 @@
 """Sampling a video: the frame that is on screen at 0, 1 / fps, 2 / fps, ... seconds."""
 
 import heapq
+import importlib
 import itertools
 import math
 from collections import deque
@@ -13,8 +14,7 @@ from typing import IO, Any
 from minimtvc.data.clip_ids import clip_id, is_video, visible_files
 from minimtvc.data.features import Sampling, chosen_frames
 from minimtvc.data.tables import FilePath
-from minimtvc.errors import InputError
-from minimtvc.video.extra import need
+from minimtvc.errors import InputError, ToolError
 
 REORDERING = 8  # how many places a timestamp may be from its frame
 SLACK = 1e-6  # seconds, for timestamps that were rounded
@@ -132,3 +132,12 @@ def _from_before(stream: Any, time: float, start: float) -> Iterator[tuple[Any, 
 def _upright(frame: Any, pixel_shape: Any) -> Any:
     picture = frame.to_image(width=round(frame.width * (pixel_shape or 1)))
     return picture.rotate(frame.rotation, expand=True) if frame.rotation else picture
+
+
+def need(module: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        raise ToolError(
+            f'Reading video needs {error.name}. In the clone: pip install -e ".[video]"'
+        ) from None

@@ -4,8 +4,7 @@ import itertools
 import shutil
 from pathlib import Path
 
-from minimtvc.video.extra import need
-from minimtvc.video.frames import open_container, sample_frames
+from minimtvc.video.frames import need, open_container, sample_frames
 
 FPS, LONGEST_SIDE = 25, 640
 PLAYABLE = {(".mp4", "h264"), (".webm", "vp8"), (".webm", "vp9")}

@@ -21,7 +21,7 @@ Answer: TypeAlias = Mapping[str, Any]
 
 PACKAGE = Path(__file__).parents[2]
 # Library functions that are the answer to no exercise.
-HELPERS = {"sigmoid", "softmax", "log_softmax", "_shifted", "array_module"}
+HELPERS = {"sigmoid", "softmax", "log_softmax", "_shifted", "array_module", "as_array"}
 AUTOGRAD = {"torch", "jax", "tensorflow", "autograd"}
 
 
@@ -69,8 +69,10 @@ class Exercise(ABC):
     def is_shortcut(self, code: CodeType) -> bool:
         """Would a call to this function stand in for the student's own work?"""
         file = Path(code.co_filename)
-        # `kernels` only wraps a function, which is then judged by its own name.
-        is_exempt = any(file.is_relative_to(PACKAGE / part) for part in ("course", "kernels"))
+        # `kernels` and `speed` only wrap a function, which is then judged by its own name.
+        is_exempt = any(
+            file.is_relative_to(PACKAGE / part) for part in ("course", "kernels", "speed")
+        )
         is_library = file.is_relative_to(PACKAGE) and not is_exempt
         return is_library and code.co_name not in HELPERS
 

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.random import Generator
 
 from minimtvc.backend import Array, Indices
-from minimtvc.course.exercises.drawing import arrays, sizes
-from minimtvc.course.exercises.gradient_exercise import GradientExercise
+from minimtvc.course.exercises.keys import arrays, sizes
+from minimtvc.course.exercises.kinds import GradientExercise
 from minimtvc.course.exercises.parts import AttentionPart, CellPart
 from minimtvc.course.exercises.practice_layers import draw_attention, draw_lstm_step
 from minimtvc.layers.lstm import sigmoid

@@ -7,13 +7,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minimtvc.backend import Array
-from minimtvc.layers import AdditiveAttention, Cell, Init, Parameter, StepGradients
-from minimtvc.layers.attention import AttentionGradients, Memory, sum_over_steps
-from minimtvc.layers.cell import State
+from minimtvc.layers import AdditiveAttention, Cell, Init, Parameter, Shares, StepGradients
+from minimtvc.layers.attention import AttentionGradients, Memory, MemoryCache, sum_over_steps
+from minimtvc.layers.through_time import State
 
 
 def _values(weights: dict[str, Parameter]) -> dict[str, Array]:
     return {name: weight.value for name, weight in weights.items()}
+
+
+def _shares(weights: dict[str, Parameter], gradients: dict[str, Array]) -> Shares:
+    return Shares(*((weight, gradients[name]) for name, weight in weights.items()))
 
 
 @dataclass(frozen=True)
@@ -44,7 +48,7 @@ class CellPart:
                 return StepGradients(
                     d_input=found["z_x"],
                     d_previous=tuple(found[name] for name in previous_names),
-                    shares={weight: found[name] for name, weight in self.own.items()},
+                    shares=_shares(self.own, found),
                 )
 
         OwnCell.__name__ = name
@@ -86,11 +90,14 @@ class AttentionPart:
 
             def step_backward(self, d_context: Array, cache: Any) -> AttentionGradients:
                 found = backward(d_context, cache.cache)
-                shares = {weight: found[name] for name, weight in self.own.items()}
+                shares = _shares(self.own, found)
                 return AttentionGradients(found["query"], found["keys"], found["values"], shares)
 
-            def sum_value_gradients(self, steps: Sequence[Any]) -> Array:
-                return sum_over_steps(steps)
+            def remember_backward(self, steps: Sequence[Any], cache: MemoryCache) -> Array:
+                """The student's d_values are whole arrays, and not two factors."""
+                d_keys = sum_over_steps([step.d_keys for step in steps])[cache.slots]
+                d_values = sum_over_steps([step.d_values for step in steps])[cache.slots]
+                return d_values + self.key.backward(d_keys, cache.key)
 
         OwnAttention.__name__ = name
         return OwnAttention

@@ -9,15 +9,15 @@ from numpy.random import Generator
 
 from minimtvc import decoding
 from minimtvc.backend import Array
-from minimtvc.course.exercises.drawing import arrays, sizes
+from minimtvc.course.exercises.keys import arrays, sizes
+from minimtvc.course.exercises.kinds import ValueExercise
 from minimtvc.course.exercises.practice_sequences import draw_rnn, rnn_through_time
-from minimtvc.course.exercises.value_exercise import ValueExercise
 from minimtvc.data.vocabulary import END
 from minimtvc.decoding.beam import Beam
 from minimtvc.evaluation import Scorer
 from minimtvc.gradcheck.numerical import central_difference
 from minimtvc.layers import Parameter
-from minimtvc.models.ngram import add_k
+from minimtvc.models.language_models import add_k
 from minimtvc.training.adam import adam_update, clip_gradients, global_norm
 
 practice = partial(ValueExercise, kind="practice")

@@ -9,8 +9,8 @@ from numpy.random import Generator
 from minimtvc import layers
 from minimtvc.backend import Array, Indices
 from minimtvc.course.exercises import keys as library
-from minimtvc.course.exercises.drawing import arrays, ragged, sizes
-from minimtvc.course.exercises.gradient_exercise import GradientExercise
+from minimtvc.course.exercises.keys import arrays, ragged, sizes
+from minimtvc.course.exercises.kinds import GradientExercise
 from minimtvc.course.exercises.parts import AttentionPart, CellPart
 from minimtvc.layers.dropout import DropoutCache
 

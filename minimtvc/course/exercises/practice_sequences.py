@@ -8,7 +8,7 @@ from numpy.random import Generator
 from minimtvc import layers
 from minimtvc.backend import Array, Indices
 from minimtvc.course.exercises import keys as library
-from minimtvc.course.exercises.drawing import arrays, ragged, sizes
+from minimtvc.course.exercises.keys import arrays, ragged, sizes
 from minimtvc.course.exercises.practice_layers import practice
 from minimtvc.layers.attentive_cell import AttentiveCell
 from minimtvc.layers.dropout import NO_DROPOUT

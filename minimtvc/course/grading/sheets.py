@@ -5,8 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from minimtvc.course.grading.isolation import Mark
-from minimtvc.data.cells import csv_text
-from minimtvc.files import write_text
+from minimtvc.files import csv_text, write_text
 
 
 def earned(marks: Mapping[str, Mark], points: Mapping[str, float]) -> dict[str, float]:

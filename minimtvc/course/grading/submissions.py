@@ -5,8 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
+from minimtvc.course.exercises.answers import code_cells, defines
 from minimtvc.course.exercises.exercise import Exercise
-from minimtvc.course.exercises.notebook_answers import code_cells, defines
 from minimtvc.errors import InputError, a_few
 
 SUFFIXES = (".py", ".ipynb")

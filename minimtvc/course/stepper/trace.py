@@ -16,7 +16,7 @@ from minimtvc.layers import RNN, BiLSTM, Dropout, Init, Packing, Recurrent, RNNC
 from minimtvc.layers.attentive_cell import AttentiveCell
 from minimtvc.layers.shares import sum_shares
 from minimtvc.layers.through_time import Unrolled, backprop_through_time, only_through
-from minimtvc.models.describer import Describer
+from minimtvc.models.seq2seq import Seq2Seq
 
 
 @dataclass(frozen=True)
@@ -49,20 +49,15 @@ def trace_layer(
     if isinstance(layer, BiLSTM):
         cache = layer.forward(x, packing)[1]
         is_left = direction == "leftward"
-        unrolled, d_h = (
-            cache[is_left].unrolled,
-            layer.split_gradient((d_h, None), cache)[is_left][0],
-        )
-        times = times[::-1] if is_left else times
+        unrolled, d_h = cache[is_left].unrolled, np.hsplit(d_h, 2)[is_left]
+        times, d_h = (times[::-1], d_h[::-1]) if is_left else (times, d_h)
     else:
         unrolled = recurrent.forward(x, packing)[1].unrolled
     trace = _trace(unrolled, d_h, weight)
     return replace(trace, inputs=[f"x{t}" for t in times], outputs=["loss"] * len(x))
 
 
-def trace_decoder(
-    graph: Describer, pair: Pairs, vocabulary: Vocabulary, weight: str | None
-) -> Trace:
+def trace_decoder(graph: Seq2Seq, pair: Pairs, vocabulary: Vocabulary, weight: str | None) -> Trace:
     if len(pair.target.lengths) != 1:
         raise InputError("The stepper shows one sentence: give it a batch of one pair.")
     graph = copy.deepcopy(graph).to(np)

@@ -9,7 +9,7 @@ from minimtvc.course.stepper.trace import Trace, trace_decoder, trace_layer
 from minimtvc.data import Pairs, Vocabulary
 from minimtvc.errors import InputError
 from minimtvc.layers import RNN, BiLSTM, Recurrent
-from minimtvc.models.describer import Describer
+from minimtvc.models.seq2seq import Seq2Seq
 
 WIDGET_VIEW = "application/vnd.jupyter.widget-view+json"
 
@@ -48,7 +48,7 @@ class Stepper:
 
     @classmethod
     def of_decoder(
-        cls, graph: Describer, pair: Pairs, vocabulary: Vocabulary, *, weight: str | None = None
+        cls, graph: Seq2Seq, pair: Pairs, vocabulary: Vocabulary, *, weight: str | None = None
     ) -> Self:
         """The word decoder of a task graph, under its real loss, on a batch of one pair."""
         return cls(trace_decoder(graph, pair, vocabulary, weight))

@@ -5,7 +5,6 @@ order nor left from right, and every phrase of a caption belongs to known frames
 """
 
 from minimtvc.data.shapes.events import Event, Thing
-from minimtvc.data.shapes.pixels import film_strip
-from minimtvc.data.shapes.world import World, shapes_world
+from minimtvc.data.shapes.world import World, film_strip, shapes_world
 
 __all__ = ["Event", "Thing", "World", "film_strip", "shapes_world"]

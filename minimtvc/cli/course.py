@@ -1,0 +1,172 @@
+"""The demo, the lessons, the checker and the exercises."""
+
+import shlex
+from pathlib import Path
+from typing import Annotated, Any
+
+from typer import Argument, Exit, Option, Typer
+
+import minimtvc
+from minimtvc.cli.options import Device
+from minimtvc.errors import InputError
+
+
+def demo(
+    out: Annotated[
+        Path | None, Option(metavar="DIR", help="Default: runs/demo, then runs/demo-2, ...")
+    ] = None,
+    steps: Annotated[int | None, Option(help="Updates of captioning.")] = None,
+    cell: Annotated[
+        str | None, Option(metavar="EXERCISE", help="Use your answer, such as lstm-step or gru.")
+    ] = None,
+    attention: Annotated[
+        str | None, Option(metavar="EXERCISE", help="Use your answer, such as attention.")
+    ] = None,
+    device: Device = "auto",
+) -> None:
+    """Train all three tasks on generated videos of shapes, in about a minute.
+
+    Example: minimtvc demo --out runs/shapes
+    """
+    own = {"cell": _part(cell, "cell"), "attention": _part(attention, "attention")}
+    print(minimtvc.demo(out, steps=steps, device=device, **own))
+
+
+def _part(name: str | None, role: str) -> Any:
+    from minimtvc.course.exercises import as_part
+    from minimtvc.course.exercises.catalogue import find_for_answer
+    from minimtvc.layers import Cell
+
+    if name is None:
+        return None
+    part = as_part(*find_for_answer(name))
+    if issubclass(part, Cell) != (role == "cell"):
+        raise InputError(f"--{role} {name}: that exercise is no {role}.")
+    return part
+
+
+def lessons(folder: Annotated[Path, Argument(metavar="DIR", help="Where to put them.")]) -> None:
+    """Copy the course's notebooks. A file that is there already is left as it is.
+
+    Example: minimtvc lessons my-course
+    """
+    from minimtvc.course.lessons import copy_lessons
+
+    copied = copy_lessons(folder)
+    print(f"Copied {len(copied)} files. Open them with: jupyter lab {shlex.quote(str(folder))}")
+
+
+def gradcheck(
+    seed: Annotated[int, Option(min=0, help="Draws the weights and inputs.")] = 0,
+) -> None:
+    """Check the backward pass of every layer and task graph. Run it after editing one.
+
+    Example: minimtvc gradcheck --seed 1
+    """
+    from minimtvc.gradcheck import check_layer
+    from minimtvc.gradcheck.catalogue import graph_examples, layer_examples
+
+    print(f"{'':<26}{'verdict':<14}{'tensors':>7}  {'worst error':>11}  method")
+    all_right = True
+    for name, (layer, arguments) in (layer_examples(seed) | graph_examples(seed)).items():
+        report = check_layer(layer, *arguments, method="complex", seed=seed)
+        worst = max(report.findings.values(), key=lambda finding: finding.error or 0)
+        figures = f"{len(report.findings):>7}  {worst.error or 0:>11.0e}  {worst.method}"
+        print(f"{name:<26}{report.verdict:<14}{figures}", flush=True)
+        if not report.ok:
+            all_right = False
+            print(report, end="\n\n")
+    raise Exit(0 if all_right else 1)
+
+
+app = Typer(
+    no_args_is_help=True,
+    help="List, start, check and grade exercises.\n\nExample: minimtvc exercise start lstm-step",
+)
+
+Name = Annotated[str, Argument(help="An exercise's name, or an instructor's exercise file.")]
+
+
+@app.command("list")
+def list_all() -> None:
+    """List the exercises, in the order of the course.
+
+    Example: minimtvc exercise list
+    """
+    from minimtvc.course.exercises.catalogue import EXERCISES
+
+    for exercise in EXERCISES.values():
+        print(f"{exercise.name:<26}{exercise.kind:<14}{exercise.title}")
+
+
+@app.command()
+def start(
+    name: Name,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write the file.")] = Path(),
+    student: Annotated[
+        str | None, Option(help="Chooses the bug to find. Default: your login name.")
+    ] = None,
+) -> None:
+    """Write an exercise's file, without overwriting one.
+
+    Example: minimtvc exercise start lstm-step
+    """
+    from minimtvc.course import exercises
+
+    print(exercises.start(name, out, student=student))
+
+
+@app.command()
+def check(
+    name: Name,
+    file: Annotated[Path | None, Argument(help="A .py file or notebook. Default: NAME.py")] = None,
+    hints: Annotated[int, Option(min=0, help="How many hints to show.")] = 0,
+    seed: Annotated[int | None, Option(min=0, help="Repeat the same inputs.")] = None,
+) -> None:
+    """Judge your answer on fresh random inputs.
+
+    Example: minimtvc exercise check lstm-step --hints 1
+    """
+    from minimtvc.course import exercises
+    from minimtvc.course.exercises.catalogue import find_for_answer
+
+    exercise, file = find_for_answer(name, file)
+    result = exercises.check(exercise, file, hints=hints, seed=seed)
+    print(repr(result).replace("add hints=", "add --hints "))
+    raise Exit(0 if result.ok else 1)
+
+
+@app.command()
+def grade(
+    folder: Annotated[Path, Argument(help="Holds a folder, .py file or notebook a student.")],
+    assigned: Annotated[
+        list[str] | None,
+        Option("--exercise", metavar="NAME[=POINTS]", help="Repeatable. Default: all handed in."),
+    ] = None,
+    out: Annotated[Path, Option(metavar="DIR", help="Where to write the marks.")] = Path("grades"),
+    single: Annotated[bool, Option("--single", help="FOLDER is one student's.")] = False,
+    time_limit: Annotated[float, Option(help="Seconds an answer.")] = 60,
+    seed: Annotated[int, Option(help="Draws the inputs, the same for all.")] = 0,
+    jobs: Annotated[int | None, Option(help="Answers at once. Default: one a core.")] = None,
+) -> None:
+    """Mark a class. This runs students' code, and is no security sandbox.
+
+    Example: minimtvc exercise grade submissions --exercise gru=20 --exercise bug-lstm=5
+    """
+    from minimtvc.course import grading
+
+    exercises = dict(map(_name_and_points, assigned or []))
+    marks = grading.grade(
+        folder, out, exercises=exercises, single=single, time_limit=time_limit, seed=seed, jobs=jobs
+    )
+    print(f"Marked {len(marks)}: {out / 'grades.csv'}")
+
+
+def _name_and_points(text: str) -> tuple[str, float]:
+    from minimtvc.course.grading.grader import DEFAULT_POINTS
+
+    name, equals, points = text.rpartition("=")
+    try:
+        return (name.strip(), float(points)) if equals else (text, DEFAULT_POINTS)
+    except ValueError:
+        raise InputError(f"--exercise {text}: the points must be a number, such as 2.5.") from None

@@ -1,0 +1,165 @@
+"""The two kinds of exercise in writing code: a backward pass, and one plain function."""
+
+import copy
+import textwrap
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from minimtvc.course.exercises import starters
+from minimtvc.course.exercises.exercise import (
+    Answer,
+    Attempt,
+    Exercise,
+    called_like,
+    describe_failure,
+)
+from minimtvc.errors import InputError
+from minimtvc.gradcheck import check
+from minimtvc.gradcheck.trees import is_float, leaves
+
+
+@dataclass(frozen=True, kw_only=True)
+class GradientExercise(Exercise):
+    """Homework gives `forward` away. In practice the student writes it, and ours is the key."""
+
+    forward: Callable[..., tuple[Any, Any]]
+    draw: Callable[[np.random.Generator], dict[str, Any]]  # forward's inputs, by name
+    constants: Sequence[str] = ()  # float inputs that need no gradient
+    time_axis: int | None = None  # with it, an input named `lengths` counts along that axis
+    helpers: Sequence[Callable[..., Any]] = ()  # functions that `forward` calls
+    # Makes a class for the real model out of an answer's name, forward and backward.
+    part: Callable[[str, Any, Any], type] | None = None
+
+    @property
+    def answer_names(self) -> tuple[str, ...]:
+        return f"{self.identifier}_forward", f"{self.identifier}_backward"
+
+    def passes(self, answer: Answer) -> tuple[Any, Any]:
+        """The student's forward and backward. In homework, their file need not keep ours."""
+        forward, backward = self.answer_names
+        if self.kind == "practice" and forward not in answer:
+            raise InputError(f"The answer must define {forward}.")
+
+        def unwritten(d_output: Any, cache: Any) -> None:
+            raise InputError(f"The answer must define {backward}.")
+
+        theirs = called_like(self.forward, answer.get(forward, self.forward))
+        return theirs, answer.get(backward, unwritten)
+
+    def code(self, student: str) -> str:
+        forward, backward = self.answer_names
+        write = starters.without_body if self.kind == "practice" else starters.with_body
+        entries = ", ".join(f'"{name}"' for name in self._wrt(self.draw(np.random.default_rng(0))))
+        task = (
+            textwrap.fill(f"Return a dict with the gradients of {entries}.", 88) + "\n\n"
+            "d_output is laid out like forward's output, and each gradient like its input.\n"
+            "Leave d_output and the cache as they were."
+        )
+        return starters.module_text(
+            self.helpers,
+            write(forward, self.forward),
+            starters.unwritten(backward, ["d_output", "cache"], task),
+        )
+
+    def attempt(self, answer: Answer, generator: np.random.Generator) -> Attempt:
+        inputs, (forward, backward) = self.draw(generator), self.passes(answer)
+        wrt, expected = self._wrt(inputs), self.forward(**copy.deepcopy(inputs))[0]
+        shapes = ", ".join(f"{name} {np.shape(inputs[name])}" for name in wrt)
+        passed = dict.fromkeys(["forward", *wrt] if self.kind == "practice" else wrt, False)
+        try:
+            result = forward(**copy.deepcopy(inputs))
+            if not isinstance(result, tuple) or len(result) != 2:
+                return Attempt(passed, "forward must return a pair: (output, cache).")
+            # Otherwise a forward of zeros and a backward of zeros would agree.
+            if problem := difference(result[0], expected):
+                return Attempt(passed, f"The output of forward is wrong. {problem}\nWith {shapes}.")
+            if "forward" in passed:
+                passed["forward"] = True
+            lengths = inputs.get("lengths") if self.time_axis is not None else None
+            seed = int(generator.integers(2**32))
+            report = check(
+                forward,
+                backward,
+                inputs,
+                wrt=wrt,
+                time_axis=self.time_axis,
+                lengths=lengths,
+                seed=seed,
+            )
+        except NotImplementedError as error:
+            return Attempt(passed, describe_failure(error))
+        except (Exception, SystemExit) as error:
+            return Attempt(passed, f"{describe_failure(error)}\nWith {shapes}.")
+        passed |= {name: found.verdict == "right" for name, found in report.findings.items()}
+        return Attempt(passed, f"With {shapes}:", report)
+
+    def rehearse(self, answer: Answer, generator: np.random.Generator) -> None:
+        forward, backward = self.passes(answer)
+        output, cache = forward(**self.draw(generator))
+        backward(copy.deepcopy(output), cache)  # any d_output of the right shape will do
+
+    def _wrt(self, inputs: dict[str, Any]) -> list[str]:
+        arrays = [name for name, value in inputs.items() if isinstance(value, np.ndarray)]
+        return [name for name in arrays if is_float(inputs[name]) and name not in self.constants]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValueExercise(Exercise):
+    key: Callable[..., Any]  # the student gets its signature and docstring, and not its body
+    draw: Callable[[np.random.Generator], dict[str, Any]]  # its arguments, by name
+    trials: int = 30
+
+    @property
+    def answer_names(self) -> tuple[str, ...]:
+        return (self.identifier,)
+
+    def code(self, student: str) -> str:
+        return starters.module_text([], starters.without_body(self.identifier, self.key))
+
+    def attempt(self, answer: Answer, generator: np.random.Generator) -> Attempt:
+        arguments = self.draw(generator)
+        found = called_like(self.key, answer[self.identifier])(**copy.deepcopy(arguments))
+        problem = difference(found, self.key(**copy.deepcopy(arguments)))
+        with np.printoptions(precision=3, threshold=20):
+            shown = [f"{name} = {v!r}" for name, v in arguments.items() if not callable(v)]
+        feedback = "\n  ".join([f"The result is wrong. {problem} The arguments were:", *shown])
+        return Attempt({"result": problem is None}, feedback if problem else "")
+
+    def rehearse(self, answer: Answer, generator: np.random.Generator) -> None:
+        called_like(self.key, answer[self.identifier])(**self.draw(generator))
+
+
+def difference(found: Any, expected: Any) -> str | None:
+    """Say how `found` differs, or return None. Tuples and dicts are compared part by part."""
+    if isinstance(expected, tuple | dict):
+        if list(leaves(found)) != list(leaves(expected)) and not _same_keys(found, expected):
+            kind = type(expected).__name__
+            return f"It must be a {kind} of {len(expected)}, and is {_sketch(found)}."
+        keys = expected if isinstance(expected, dict) else range(len(expected))
+        problems = ((key, difference(found[key], expected[key])) for key in keys)
+        return next((f"Part {key}: {problem}" for key, problem in problems if problem), None)
+    if isinstance(expected, list):
+        same = isinstance(found, list | tuple | np.ndarray) and np.array_equal(found, expected)
+        return None if same else f"It is {_sketch(found)}, and must be {expected}."
+    if np.asarray(found).dtype.kind not in "fiub" or np.shape(found) != np.shape(expected):
+        return f"It must have shape {np.shape(expected)}, and is {_sketch(found)}."
+    found, expected = np.asarray(found), np.asarray(expected)
+    wrong = ~np.isclose(found, expected, rtol=1e-7, atol=1e-9)
+    if not wrong.any():
+        return None
+    index = tuple(map(int, np.argwhere(wrong)[0]))
+    place = f"{wrong.sum()} of {wrong.size} values differ. At {index} it" if index else "It"
+    return f"{place} is {found[index]:.9g}, and must be {expected[index]:.9g}."
+
+
+def _same_keys(found: Any, expected: Any) -> bool:
+    return isinstance(found, dict) and isinstance(expected, dict) and set(found) == set(expected)
+
+
+def _sketch(value: Any) -> str:
+    if isinstance(value, np.ndarray):
+        return f"an array of shape {value.shape}"
+    return repr(value) if len(repr(value)) < 60 else f"a {type(value).__name__}"

@@ -1,0 +1,121 @@
+"""What runs the jobs: processes on this machine, or a Dask cluster."""
+
+import json
+import os
+import queue
+import subprocess
+import sys
+import threading
+from collections.abc import Generator, Sequence
+from concurrent.futures import ThreadPoolExecutor, as_completed
+from typing import IO, Any, TypeAlias
+
+import numpy as np
+
+from minimtvc.backend import choose_device, gpu_problem
+from minimtvc.errors import InputError, ToolError
+from minimtvc.experiments.reproduce.jobs import Job, attempt
+from minimtvc.speed.shortcuts import blas_threads
+
+# Each job as it ends, with why it failed, or None.
+Outcomes: TypeAlias = Generator[tuple[Job, str | None], None, None]
+
+THREAD_VARIABLES = ("OPENBLAS", "OMP", "MKL")
+
+
+def local_slots(jobs: int | None, device: str) -> list[dict[str, str]]:
+    """The environment of each process that runs at one time: its threads, and its GPU."""
+    xp, gpus = choose_device(device), []
+    if xp is not np:
+        gpus = [str(number) for number in range(xp.cuda.runtime.getDeviceCount())]
+        gpus = os.environ.get("CUDA_VISIBLE_DEVICES", ",".join(gpus)).split(",")
+    count = jobs or len(gpus) or 1
+    share = str(max(1, blas_threads() // count))
+    threads = {f"{library}_NUM_THREADS": share for library in THREAD_VARIABLES}
+    own_gpus = [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus] or [{}]
+    return [threads | own_gpus[slot % len(own_gpus)] for slot in range(count)]
+
+
+class LocalExecutor:
+    """A fresh process for each job, so that one that is killed takes no other with it."""
+
+    def __init__(self, jobs: int | None, device: str) -> None:
+        # Never "auto": a worker that then finds no GPU must fail, and not train on the CPU.
+        self.device = "cpu" if choose_device(device) is np else "gpu"
+        self.slots: queue.Queue[dict[str, str]] = queue.Queue()
+        for slot in local_slots(jobs, device):
+            self.slots.put(slot)
+        self._lifelines: list[IO[bytes]] = []
+        self._is_stopping = False
+        self._starting = threading.Lock()
+
+    def run(self, jobs: Sequence[Job]) -> Outcomes:
+        self._is_stopping = False
+        with ThreadPoolExecutor(self.slots.qsize()) as pool:
+            futures = {pool.submit(self._run, job): job for job in jobs}
+            try:
+                for future in as_completed(futures):
+                    yield futures[future], future.result()
+            finally:
+                with self._starting:
+                    self._is_stopping = True
+                    for lifeline in self._lifelines:
+                        lifeline.close()  # its worker saves, and ends
+
+    def _run(self, job: Job) -> str | None:
+        slot = self.slots.get()
+        try:
+            with self._starting:
+                if self._is_stopping:
+                    return "It was not begun."
+                process = self._start(job, slot)
+            with process:
+                outcome = process.stdout.read()
+                process.wait()
+        finally:
+            self.slots.put(slot)
+        if not outcome:
+            return f"Its process ended with status {process.returncode}. Did memory run out?"
+        problem: str | None = json.loads(outcome)
+        return problem
+
+    def _start(self, job: Job, slot: dict[str, str]) -> Any:
+        process: Any = subprocess.Popen(
+            [sys.executable, "-P", "-m", "minimtvc.experiments.reproduce.worker", self.device],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=os.environ | slot,
+            start_new_session=True,  # Ctrl-C reaches it once, through this process
+        )
+        process.stdin.write(job.model_dump_json(exclude_none=True).encode() + b"\n")
+        process.stdin.flush()
+        self._lifelines.append(process.stdin)
+        return process
+
+
+class DaskExecutor:
+    """Dask hands a dead worker's job to another, which resumes it from the shared folder."""
+
+    def __init__(self, address: str, device: str) -> None:
+        self.address = address
+        # A client with no GPU may be a login node, and then "auto" is left to each worker.
+        self.device = "gpu" if device == "auto" and gpu_problem() is None else device
+
+    def run(self, jobs: Sequence[Job]) -> Outcomes:
+        try:
+            import distributed
+        except ImportError:
+            raise ToolError('--scheduler needs Dask: pip install -e ".[cluster]"') from None
+        dask: Any = distributed
+        try:
+            client = dask.Client(self.address, timeout=20)
+        except (OSError, ValueError):
+            raise InputError(f"--scheduler {self.address}: no Dask scheduler answers.") from None
+        with client:
+            futures = {client.submit(attempt, job, self.device, pure=False): job for job in jobs}
+            for future in dask.as_completed(futures):
+                try:
+                    problem = future.result()
+                except Exception as error:  # it has killed several workers, or cannot be loaded
+                    problem = f"{type(error).__name__}: {error}"
+                yield futures[future], problem

@@ -1,0 +1,103 @@
+"""What runs in place of which textbook function on a GPU.
+
+Each entry that does a function's work names the digest of the source that it was written for.
+After an edit the function runs as written, and tests/test_kernels.py prints the new digest.
+"""
+
+import functools
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from minimtvc.backend import Array, array_module
+from minimtvc.kernels import grid, lstm, twins
+from minimtvc.kernels.twin import Elementwise, RowSum, Twin, may_fuse, twinned
+from minimtvc.layers import Parameter
+from minimtvc.seeds import derive_seed
+from minimtvc.speed.standin import Function, StandIn
+
+SUM_OF_SQUARES = RowSum("sum_of_squares", "T x", "x * x")
+# SplitMix64 (Steele et al., 2014): entry i is a hash of the key and of i, so there is no state.
+UNIFORM = Elementwise(
+    "uniform",
+    "uint64 key",
+    "float32 u",
+    """
+    unsigned long long z = key + (i + 1) * 0x9E3779B97F4A7C15ULL;
+    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL;
+    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL;
+    u = ((z ^ (z >> 31)) >> 40) / 16777216.0f;
+    """,
+)
+
+
+class HashedStream:
+    """Dropout's random numbers. CuPy's generator sets up thousands of states when it is made."""
+
+    def __init__(self, like: Array, seed: int) -> None:
+        self.like, self.seed, self.draws = like, seed, 0
+
+    def random(self, shape: tuple[int, ...]) -> Array:
+        self.draws += 1
+        key = np.uint64(derive_seed(self.seed, self.draws))
+        return UNIFORM(key, array_module(self.like).empty(shape, np.float32))
+
+
+def global_norm(parameters: Iterable[Parameter]) -> Array:
+    """CuPy's product of two vectors would make a temporary as large as the gradient."""
+    return sum(SUM_OF_SQUARES(parameter.grad).sum() for parameter in parameters) ** 0.5
+
+
+def clip_gradients(parameters: Iterable[Parameter], norm: float, max_norm: float) -> None:
+    """It multiplies even by 1, so that the calls do not depend on the norm."""
+    for parameter in parameters:
+        parameter.grad *= max_norm / max(norm, max_norm)
+
+
+def _uploading(batch: Function) -> Function:
+    return lambda task, *rest, **named: grid.on_device(batch(task, *rest, **named), task.graph)
+
+
+def _are_on_gpu(parameters: Any) -> bool:
+    can_look = hasattr(parameters, "__len__")  # looking would use up a generator
+    return can_look and all(may_fuse(parameter.value) for parameter in parameters)
+
+
+def _is_on_gpu(array: Array) -> bool:
+    return array_module(array) is not np
+
+
+_SHIFTED = ["layers.softmax:_shifted"]
+# By function: its twin, the digest, and the helpers whose work the twin also does.
+TWINS: dict[str, tuple[Twin, str, list[str]]] = {
+    "layers.lstm:lstm_gates": (lstm.GATES, "e905d0a3f8", ["layers.lstm:sigmoid"]),
+    "layers.lstm:lstm_gates_backward": (lstm.GATES_BACKWARD, "1d4ee0d5d1", []),
+    "layers.attention:attention_hidden": (twins.HIDDEN, "f366051d86", []),
+    "layers.attention:attention_scores": (twins.SCORES, "076875e1fb", []),
+    "layers.attention:attention_hidden_backward": (twins.HIDDEN_BACKWARD, "0a4aa54468", []),
+    "layers.softmax:softmax": (twins.SOFTMAX, "849af9e48b", _SHIFTED),
+    "layers.softmax:softmax_backward": (twins.SOFTMAX_BACKWARD, "268ac66db3", []),
+    "layers.softmax:log_softmax": (twins.LOG_SOFTMAX, "8002f55dfd", _SHIFTED),
+    "layers.softmax:cross_entropy_backward": (twins.CROSS_ENTROPY_BACKWARD, "a844bf6712", []),
+    "training.adam:adam_update": (twins.ADAM_UPDATE, "f5206b9365", []),
+}
+STAND_INS = (
+    *(
+        StandIn(name, twinned(twin), may_fuse, digest, helpers)
+        for name, (twin, digest, helpers) in TWINS.items()
+    ),
+    StandIn("training.adam:global_norm", lambda _: global_norm, _are_on_gpu, "52a4bba91a"),
+    StandIn("training.adam:clip_gradients", lambda _: clip_gradients, _are_on_gpu, "f59fff5843"),
+    StandIn("layers.dropout:random_stream", lambda _: HashedStream, may_fuse, "fb28292fac"),
+    StandIn("backend:join_rows", lambda _: grid.join_rows, grid.is_even_run, "165443e261"),
+    StandIn("training.trainer:Task.batch", _uploading, lambda _: True),
+    # Ids that `grid.on_device` has uploaded are checked already.
+    StandIn("layers.linear:check_ids", lambda _: lambda *_: None, _is_on_gpu, "1e8676cdfe"),
+)
+
+
+@functools.cache
+def attach() -> None:
+    for stand_in in STAND_INS:
+        stand_in.attach()

@@ -1,0 +1,1 @@
+"""Run folders: configs, presets, checkpoints, resuming, and captioning from a run."""
