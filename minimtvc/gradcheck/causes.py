@@ -22,6 +22,28 @@ def ignored_upstream(case: Case, name: str) -> Diagnosis | None:
     return None
 
 
+def unused_output(case: Case, name: str) -> Diagnosis | None:
+    for index, (confined, found) in enumerate(case.by_output if len(case.by_output) > 1 else []):
+        is_ignored = not any(gradient.any() for gradient in found.values())
+        if is_ignored and case.fits(name, case.gradients[name], case.upstream - confined):
+            evidence = f"d_output[{index}] changes nothing, and without it the gradient is right."
+            return Diagnosis("unused_output", evidence)
+    return None
+
+
+def clipped(case: Case, name: str) -> Diagnosis | None:
+    measured = case.measurements[name]
+    bound = np.abs(measured.analytic).max()
+    is_clip = (
+        np.abs(np.clip(measured.numeric, -bound, bound) - measured.analytic) <= measured.allowance
+    )
+    if measured.probes.directions or not bound or not is_clip.all() or measured.wrong.all():
+        return None
+    return Diagnosis(
+        "clipped", f"It is the true gradient, cut off at ±{bound:.6g}. Check it before clipping."
+    )
+
+
 def rescaled(case: Case, name: str) -> Diagnosis | None:
     measured, gradient = case.measurements[name], case.gradients[name]
     if case.fits(name, -gradient):

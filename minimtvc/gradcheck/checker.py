@@ -1,6 +1,7 @@
 """The two entry points, and the order of business: contract, measurement, verdict, cause."""
 
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
@@ -10,10 +11,11 @@ from minimtvc.backend import Array
 from minimtvc.errors import InputError
 from minimtvc.gradcheck import causes, contract, numerical
 from minimtvc.gradcheck.case import Case, Timeline
+from minimtvc.gradcheck.locate import locate_backward
 from minimtvc.gradcheck.numerical import Measurement, Probes
 from minimtvc.gradcheck.report import Diagnosis, Finding, Report
 from minimtvc.gradcheck.subject import LayerSubject, Subject
-from minimtvc.gradcheck.trees import is_float
+from minimtvc.gradcheck.trees import is_float, reachable_arrays
 from minimtvc.seeds import derive_seed
 
 Method: TypeAlias = Literal["central", "complex", "directions"]
@@ -25,6 +27,8 @@ MAX_SLOPES = 20_000_000  # entries times outputs
 # The most exact evidence comes first. The first experiment that finds something names the cause.
 EXPERIMENTS = (
     causes.ignored_upstream,
+    causes.unused_output,
+    causes.clipped,
     causes.rescaled,
     causes.transposed,
     causes.transposed_in_cache,
@@ -48,13 +52,17 @@ def check(
     lengths: ArrayLike | None = None,
     seed: int = 0,
     method: Method = "central",
+    locate: bool = True,
 ) -> Report:
     """Check `backward(d_output, cache) -> {name: gradient}` against `forward(**inputs)`.
 
     `forward` returns `(output, cache)`. `wrt` names the inputs to check: by default every
     float array. `time_axis` and `lengths` only help to find the cause of a wrong gradient.
+    `locate=False` saves the time that it takes to find the first wrong line.
     """
-    return _examine(Subject(forward, backward, inputs, wrt), time_axis, lengths, seed, method)
+    return _examine(
+        Subject(forward, backward, inputs, wrt), time_axis, lengths, seed, method, locate
+    )
 
 
 def check_layer(
@@ -65,13 +73,14 @@ def check_layer(
     lengths: ArrayLike | None = None,
     seed: int = 0,
     method: Method = "central",
+    locate: bool = True,
 ) -> Report:
     """Check a float64 copy of a layer or a task graph, at `layer.forward(*arguments)`."""
-    return _examine(LayerSubject(layer, arguments, wrt), time_axis, lengths, seed, method)
+    return _examine(LayerSubject(layer, arguments, wrt), time_axis, lengths, seed, method, locate)
 
 
 def _examine(
-    subject: Subject, time_axis: int | None, lengths: Any, seed: int, method: Method
+    subject: Subject, time_axis: int | None, lengths: Any, seed: int, method: Method, locate: bool
 ) -> Report:
     if method not in ("central", "complex", "directions"):
         raise InputError(f"Unknown method {method!r}. Choose central, complex or directions.")
@@ -85,7 +94,8 @@ def _examine(
     size = subject.base.size
     upstream = generator.uniform(0.5, 1.5, size) * generator.choice([-1, 1], size)
     subject.adopt_numbers(upstream)
-    gradients, faults = contract.first_backward(subject, upstream)
+    upstream, remarks = contract.for_a_loss(subject, upstream)
+    gradients, faults = contract.first_backward(subject, upstream, remarks)
     findings = {name: _wrong(fault) for name, fault in faults.items()}
 
     measurements = {}
@@ -110,7 +120,8 @@ def _examine(
         "Not checked. Give it as an input of its own that is a float array, or name others in wrt."
     )
     skipped = dict.fromkeys(subject.unchecked(gradients), Finding("inconclusive", note=note))
-    return Report({name: findings[name] for name in subject.wrt} | skipped)
+    report = Report({name: findings[name] for name in subject.wrt} | skipped, None, tuple(remarks))
+    return replace(report, location=locate_backward(subject, report)) if locate else report
 
 
 def _probes(subject: Subject, name: str, method: Method, generator: np.random.Generator) -> Probes:
@@ -150,6 +161,12 @@ def _judge(case: Case, name: str) -> Finding:
         return Finding("right", measured.error, method, note=note)
     if _has_no_effect(case, name):
         return Finding("right", note="Zero, as it should be: the output does not depend on it.")
+    if any(
+        own.dtype.kind == "f" and own.itemsize < 8
+        for own in reachable_arrays(case.subject.forward().cache)
+    ):
+        note = "The forward pass computes in float32, whose rounding drowns what is measured. "
+        return Finding("inconclusive", note=note + "Let it keep the dtype of its inputs.")
     if np.isinf(measured.allowance).any():
         return Finding("inconclusive", note="These inputs lie on a kink or a jump. Draw others.")
     note = "The gradient is too small to tell from rounding. Is something saturated? "
@@ -184,7 +201,9 @@ def _cause(case: Case, name: str) -> Diagnosis:
     if found and found.cause == "all_zero" and zeros and case.timeline:
         # A first state of zeros makes the one surviving share zero, and so hides the cause.
         drawn = {z: case.generator.uniform(0.1, 0.8, np.shape(subject.inputs[z])) for z in zeros}
-        again = _examine(subject.at(drawn), case.timeline.axis, case.timeline.lengths, 0, "central")
+        again = _examine(
+            subject.at(drawn), case.timeline.axis, case.timeline.lengths, 0, "central", False
+        )
         if again.causes.get(name) == "overwritten":
             evidence = f"Only one step's share is left, and it is zero because {zeros[0]} is."
             return Diagnosis("overwritten", evidence)

@@ -17,15 +17,38 @@ def forward_fault(subject: Subject) -> Diagnosis | None:
         return None
     return Diagnosis(
         "forward_not_repeatable",
-        "The same inputs gave two different outputs. Seed its random numbers inside forward, "
-        "or pass the dropout mask in as an input.",
+        "The same inputs gave two different outputs. If it keeps a hidden state between calls, "
+        "or draws a dropout mask, pass that in as an input.",
     )
 
 
+def for_a_loss(subject: Subject, upstream: Array) -> tuple[Array, list[str]]:
+    """The upstream gradient to check with, and any remarks.
+
+    A single number gets 1, so that the true values are its own derivatives. But that would hide a
+    d_output that is used wrongly, so first it is tried with another.
+    """
+    if upstream.size > 1:
+        return upstream, []
+    one = np.ones(1)
+    plain, scaled = subject.gradients(one), subject.gradients(upstream)
+    floats = [name for name in subject.wrt if name in plain and plain[name].dtype.kind == "f"]
+    if all(_same(scaled.get(name), upstream[0] * plain[name], 1e-6) for name in floats):
+        return one, []
+    if not subject.is_strict and all(_same(scaled.get(name), plain[name]) for name in floats):
+        return one, [
+            "backward ignores d_output. That is right only while this loss is the last step."
+        ]
+    return upstream, []
+
+
 def first_backward(
-    subject: Subject, upstream: Array
+    subject: Subject, upstream: Array, remarks: list[str]
 ) -> tuple[dict[str, Any], dict[str, Diagnosis]]:
-    """Returns backward's gradients, and a diagnosis for each that breaks the contract."""
+    """Returns backward's gradients, and a diagnosis for each that breaks the contract.
+
+    Only a layer must leave its cache and d_output alone. For plain functions that is a remark.
+    """
     call, d_output = subject.forward(), subject.d_output(upstream)
     watched = {f"its input {name}": value for name, value in call.inputs.items()}
     watched |= {"its cache": call.cache, "d_output": d_output}
@@ -39,7 +62,11 @@ def first_backward(
         if (fault := _malformed(gradients.get(name), subject.inputs[name], list(gradients)))
     }
     sound = [name for name in subject.wrt if name not in faults]
-    if changed:
+    if changed and not subject.is_strict and not changed[0].startswith("its input"):
+        remarks.append(
+            f"backward changes {' and '.join(changed)}. That does no harm unless they are used again."
+        )
+    elif changed:
         evidence = f"It changed {changed[0]}, which others may still need. Work on a copy."
         return gradients, dict.fromkeys(sound, Diagnosis("changes_arguments", evidence)) | faults
 
@@ -78,8 +105,8 @@ def _malformed(gradient: Array | None, value: Array, returned: list[str]) -> Dia
     return None
 
 
-def _same(a: Array | None, b: Array) -> bool:
-    return a is not None and a.shape == b.shape and relative_error(a, b) < 1e-13
+def _same(a: Array | None, b: Array, tolerance: float = 1e-13) -> bool:
+    return a is not None and a.shape == b.shape and relative_error(a, b) < tolerance
 
 
 def _fingerprint(tree: Any) -> list[Any]:

@@ -8,6 +8,7 @@ from typing import Literal, NamedTuple, TypeAlias
 import numpy as np
 
 from minimtvc.backend import Array
+from minimtvc.gradcheck.location import Location
 
 Verdict: TypeAlias = Literal["right", "wrong", "inconclusive"]
 
@@ -17,7 +18,7 @@ CAUSES = {
     "transposed": "Something is transposed",
     "gate_block": "The error is in one gate's block",
     "swapped_blocks": "Two blocks are swapped",
-    "lost_carry": "The carry between steps is lost",
+    "lost_carry": "What goes back from step to step is wrong",
     "overwritten": "It is overwritten where it should be added to",
     "repeated_indices": "A repeated index counts only once",
     "padding_leak": "Gradient leaks through the padding",
@@ -25,6 +26,8 @@ CAUSES = {
     "backward_not_repeatable": "The backward pass is not repeatable",
     "changes_arguments": "The backward pass changes its cache or inputs",
     "ignores_upstream": "The upstream gradient is ignored",
+    "unused_output": "The gradient of one of the outputs is never used",
+    "clipped": "It is clipped",
     "wrong_shape": "The shape is wrong",
     "missing": "The gradient is missing",
     "all_zero": "The gradient is all zeros",
@@ -62,6 +65,13 @@ class Finding:
 @dataclass(frozen=True, repr=False)
 class Report:
     findings: dict[str, Finding]
+    location: Location | None = None  # of the first wrong line, if it could be found
+    remarks: tuple[str, ...] = ()  # habits that do no harm here, and might elsewhere
+
+    @property
+    def line(self) -> int | None:
+        """The first wrong line, in its file or its notebook cell."""
+        return self.location and self.location.line
 
     @property
     def verdict(self) -> Verdict:
@@ -90,16 +100,17 @@ class Report:
 
     def __repr__(self) -> str:
         width = max(map(len, self.findings))
-        lines = [self._headline()]
+        lines = [self._headline(), *([str(self.location)] if self.location else [])]
         for name, finding in self.findings.items():
             lines.append(f"  {name:<{width}}  {finding.verdict:<12}  {_measured(finding)}".rstrip())
             lines += textwrap.wrap(
-                finding.explanation, 96, initial_indent=" " * 6, subsequent_indent=" " * 6
+                self._explanation(finding), 96, initial_indent=" " * 6, subsequent_indent=" " * 6
             )
-        return "\n".join(lines)
+        return "\n".join([*lines, *(textwrap.fill(f"Remark: {own}", 96) for own in self.remarks)])
 
     def _repr_html_(self) -> str:
         rows = [f'<p><b style="color:{COLOURS[self.verdict]}">{escape(self._headline())}</b></p>']
+        rows.append(self.location.html() if self.location else "")
         rows.append('<table style="margin-left:0;table-layout:auto">')
         for name, finding in self.findings.items():
             picture = "" if finding.errors is None else error_map(finding.errors)
@@ -107,11 +118,17 @@ class Report:
                 f"<code>{escape(name)}</code>",
                 f'<b style="color:{COLOURS[finding.verdict]}">{finding.verdict}</b>',
                 f'<span style="white-space:nowrap">{_measured(finding)}</span>',
-                escape(finding.explanation) + picture,
+                escape(self._explanation(finding)) + picture,
             )
             style = "text-align:left;vertical-align:top;max-width:44em"
             rows += ["<tr>", *(f'<td style="{style}">{cell}</td>' for cell in cells), "</tr>"]
-        return "".join([*rows, "</table>"])
+        return "".join([*rows, "</table>", *(f"<p>{escape(own)}</p>" for own in self.remarks)])
+
+    def _explanation(self, finding: Finding) -> str:
+        """Beside a line, each cause is told once, and one that is unknown not at all."""
+        first = next(own for own in self.findings.values() if own.cause == finding.cause)
+        is_noise = finding.cause == "unknown" or (finding.cause and first is not finding)
+        return "" if self.location and is_noise else finding.explanation
 
     def _headline(self) -> str:
         count = sum(finding.verdict == self.verdict for finding in self.findings.values())

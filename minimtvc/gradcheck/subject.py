@@ -21,6 +21,8 @@ class Call(NamedTuple):
 
 
 class Subject:
+    is_strict = False  # whether it is held to all of the layers' contract
+
     def __init__(
         self,
         forward: Callable[..., Any],
@@ -151,6 +153,10 @@ def _require_float64(output: Any) -> None:
 
 
 class LayerSubject(Subject):
+    """A layer or a task graph: its weights become inputs, and `.grad` the result."""
+
+    is_strict = True
+
     def __init__(self, layer: Any, arguments: Sequence[Any], wrt: Iterable[str] | None) -> None:
         if not hasattr(layer, "forward"):
             raise InputError(

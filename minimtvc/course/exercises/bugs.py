@@ -14,6 +14,8 @@ from minimtvc.course.exercises.exercise import Answer, Attempt, Exercise
 from minimtvc.course.exercises.kinds import difference
 from minimtvc.gradcheck import check_layer
 from minimtvc.gradcheck.catalogue import Example, layer_examples
+from minimtvc.gradcheck.locate import locate_backward
+from minimtvc.gradcheck.subject import LayerSubject
 from minimtvc.gradcheck.trees import leaves
 from minimtvc.seeds import derive_seed
 
@@ -25,6 +27,7 @@ class BugExercise(Exercise):
     bugs: Sequence[tuple[str, str]]  # (right text, wrong text)
     time_axis: int | None = None
     kind: str = "find the bug"
+    shows_line: bool = False
 
     @property
     def answer_names(self) -> tuple[str, ...]:
@@ -47,10 +50,15 @@ class BugExercise(Exercise):
         found, expected = theirs.forward(*arguments)[0], ours.layer.forward(*ours.arguments)[0]
         if problem := difference(leaves(found), leaves(expected)):
             return Attempt({"mended": False}, f"The forward pass was right, and is not. {problem}")
-        wrt = list(check_layer(ours.layer, *ours.arguments, method="directions").findings)
-        report = check_layer(theirs, *arguments, wrt=wrt, time_axis=self.time_axis, seed=seed)
+        wrt = list(
+            check_layer(ours.layer, *ours.arguments, method="directions", locate=False).findings
+        )
+        report = check_layer(
+            theirs, *arguments, wrt=wrt, time_axis=self.time_axis, seed=seed, locate=False
+        )
         # All or nothing, since the untouched file has most gradients right.
-        return Attempt({"mended": report.ok}, report=report)
+        search = partial(locate_backward, LayerSubject(theirs, arguments, wrt), report)
+        return Attempt({"mended": report.ok}, report=report, locate=search)
 
     def rehearse(self, answer: Answer, generator: np.random.Generator) -> None:
         layer, arguments = self._theirs(answer, 0)

@@ -1,20 +1,22 @@
 """What every exercise has: a starter file, parts that earn credit, and hints."""
 
 import inspect
-import sys
+import re
 import traceback
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
 from minimtvc.errors import InputError
 from minimtvc.gradcheck import Report
+from minimtvc.gradcheck.location import Location
+from minimtvc.gradcheck.tracing import calls_during
 
 # The student's functions or classes, by name.
 Answer: TypeAlias = Mapping[str, Any]
@@ -31,6 +33,8 @@ class Attempt(NamedTuple):
     passed: dict[str, bool]  # by part
     feedback: str = ""
     report: Report | None = None
+    # Finds the first wrong line. That takes a while, so only one attempt is asked.
+    locate: Callable[[], Location | None] = lambda: None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,6 +44,7 @@ class Exercise(ABC):
     hints: Sequence[str] = ()  # from a nudge to nearly the answer
     kind: str = "homework"
     trials: int = 3
+    shows_line: bool = True  # False: the first wrong line is a hint that must be asked for
 
     @property
     def identifier(self) -> str:
@@ -77,26 +82,18 @@ class Exercise(ABC):
         return is_library and code.co_name not in HELPERS
 
     def flags(self, answer: Answer, generator: np.random.Generator) -> list[str]:
-        """Watch what the answer calls, which sees through any alias or wrapper."""
-        calls: Counter[CodeType] = Counter()
-        modules: set[str] = set()
+        def rehearse() -> None:
+            with suppress(Exception, SystemExit):  # `attempt` reports it
+                self.rehearse(answer, generator)
 
-        def record(frame: FrameType, event: str, _: object) -> None:
-            if event == "call" and not frame.f_code.co_name.startswith("<"):
-                calls[frame.f_code] += 1
-                modules.add(frame.f_globals.get("__name__", "").partition(".")[0])
-
-        previous = sys.getprofile()
-        sys.setprofile(record)
-        try:
-            self.rehearse(answer, generator)
-        except (Exception, SystemExit):
-            pass  # `attempt` reports it
-        finally:
-            sys.setprofile(previous)
-        flags = [f"calls the library's {c.co_qualname}" for c in calls if self.is_shortcut(c)][:1]
-        flags += [f"uses {name}" for name in sorted(AUTOGRAD & modules)[:1]]
-        if any(c.co_name == f"{self.identifier}_forward" and n > 3 for c, n in calls.items()):
+        calls = [(code, n) for code, n in calls_during(rehearse).items() if code.co_name[0] != "<"]
+        paths = " ".join(Path(code.co_filename).as_posix() for code, _ in calls)
+        packages = set(re.findall(r"-packages/(\w+)/", paths))
+        flags = [f"calls the library's {c.co_qualname}" for c, _ in calls if self.is_shortcut(c)][
+            :1
+        ]
+        flags += [f"uses {name}" for name in sorted(AUTOGRAD & packages)[:1]]
+        if any(c.co_name == f"{self.identifier}_forward" and n > 3 for c, n in calls):
             flags.append("runs the forward pass over and over, as a numerical gradient would")
         return flags
 

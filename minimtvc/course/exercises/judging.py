@@ -1,7 +1,7 @@
 """Judging an answer on several fresh draws, and telling the student how it went."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from html import escape
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from minimtvc.course.exercises.exercise import Answer, Attempt, Exercise, describe_failure
 from minimtvc.errors import InputError
 from minimtvc.gradcheck import Report
+from minimtvc.gradcheck.location import Location
 from minimtvc.gradcheck.report import COLOURS
 
 REDRAWS = 5
@@ -23,6 +24,21 @@ class Result:
     flags: list[str] = field(default_factory=list)
     hints: list[str] = field(default_factory=list)
     loaded: bool = True
+    location: Location | None = None  # the first wrong line
+    shows_line: bool = True
+
+    @property
+    def line(self) -> int | None:
+        return self.location and self.location.line
+
+    @property
+    def _shown(self) -> Location | None:
+        """The kind of slip is held back as a hint."""
+        return self.location.without_kind() if self.location and self.shows_line else None
+
+    @property
+    def _report(self) -> Report | None:
+        return self.report if self.report is None else replace(self.report, location=self._shown)
 
     @property
     def score(self) -> float:
@@ -37,7 +53,7 @@ class Result:
         return self.ok
 
     def __repr__(self) -> str:
-        report = "" if self.report is None else repr(self.report)
+        report = str(self._shown or "") if self.report is None else repr(self._report)
         return "\n".join(filter(None, [self._headline(), self.feedback, report, *self._notes()]))
 
     def _repr_html_(self) -> str:
@@ -46,8 +62,10 @@ class Result:
         if self.feedback:
             style = "white-space:pre-wrap;font-family:monospace"
             html += f'<pre style="{style}">{escape(self.feedback)}</pre>'
-        if self.report is not None:
-            html += self.report._repr_html_()
+        if self._report is not None:
+            html += self._report._repr_html_()
+        elif self._shown:
+            html += self._shown.html()
         return html + "".join(f"<p>{escape(note)}</p>" for note in self._notes())
 
     def _headline(self) -> str:
@@ -69,15 +87,31 @@ def judge(exercise: Exercise, load: Callable[[], Answer], generator: np.random.G
     try:
         if not any(name in answer for name in exercise.answer_names):
             raise InputError(f"The answer must define {' and '.join(exercise.answer_names)}.")
-        attempts = [_conclusive(exercise, answer, generator) for _ in range(exercise.trials)]
+        attempts = []
+        for _ in range(exercise.trials):
+            attempts.append(_conclusive(exercise, answer, generator))
+            if not all(attempts[-1].passed.values()):
+                break
     except (Exception, SystemExit) as error:
         return Result(exercise.name, {"runs": False}, describe_failure(error))
     passed = {part: all(a.passed[part] for a in attempts) for part in attempts[0].passed}
     flags = exercise.flags(answer, generator)
     if all(passed.values()):
-        return Result(exercise.name, passed, flags=flags)
-    worst = min(attempts, key=lambda attempt: sum(attempt.passed.values()))
-    return Result(exercise.name, passed, worst.feedback, worst.report, flags)
+        remarks = attempts[-1].report.remarks if attempts[-1].report is not None else ()
+        return Result(exercise.name, passed, " ".join(remarks), flags=flags)
+    _, feedback, report, locate = attempts[-1]
+    location = locate()
+    if report is not None:
+        report = replace(report, location=location)
+    return Result(
+        exercise.name,
+        passed,
+        feedback,
+        report,
+        flags,
+        location=location,
+        shows_line=exercise.shows_line,
+    )
 
 
 def _conclusive(exercise: Exercise, answer: Answer, generator: np.random.Generator) -> Attempt:

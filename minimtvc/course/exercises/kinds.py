@@ -4,6 +4,7 @@ import copy
 import textwrap
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -18,6 +19,8 @@ from minimtvc.course.exercises.exercise import (
 )
 from minimtvc.errors import InputError
 from minimtvc.gradcheck import check
+from minimtvc.gradcheck.locate import locate_backward, locate_forward
+from minimtvc.gradcheck.subject import Subject
 from minimtvc.gradcheck.trees import is_float, leaves
 
 
@@ -29,6 +32,7 @@ class GradientExercise(Exercise):
     draw: Callable[[np.random.Generator], dict[str, Any]]  # forward's inputs, by name
     constants: Sequence[str] = ()  # float inputs that need no gradient
     time_axis: int | None = None  # with it, an input named `lengths` counts along that axis
+    halves: Sequence[str] = ()  # what the two halves of the output's last axis are, if it has two
     helpers: Sequence[Callable[..., Any]] = ()  # functions that `forward` calls
     # Makes a class for the real model out of an answer's name, forward and backward.
     part: Callable[[str, Any, Any], type] | None = None
@@ -75,7 +79,12 @@ class GradientExercise(Exercise):
                 return Attempt(passed, "forward must return a pair: (output, cache).")
             # Otherwise a forward of zeros and a backward of zeros would agree.
             if problem := difference(result[0], expected):
-                return Attempt(passed, f"The output of forward is wrong. {problem}\nWith {shapes}.")
+                where = self._where_it_differs(result[0], expected, inputs)
+                feedback = f"The output of forward is wrong. {where}{problem}\nWith {shapes}."
+                search = partial(
+                    locate_forward, lambda: forward(**copy.deepcopy(inputs))[0], expected
+                )
+                return Attempt(passed, feedback, locate=search)
             if "forward" in passed:
                 passed["forward"] = True
             lengths = inputs.get("lengths") if self.time_axis is not None else None
@@ -88,13 +97,32 @@ class GradientExercise(Exercise):
                 time_axis=self.time_axis,
                 lengths=lengths,
                 seed=seed,
+                locate=False,
             )
         except NotImplementedError as error:
             return Attempt(passed, describe_failure(error))
         except (Exception, SystemExit) as error:
             return Attempt(passed, f"{describe_failure(error)}\nWith {shapes}.")
         passed |= {name: found.verdict == "right" for name, found in report.findings.items()}
-        return Attempt(passed, f"With {shapes}:", report)
+        search = partial(locate_backward, Subject(forward, backward, inputs, wrt), report)
+        return Attempt(passed, f"With {shapes}:", report, search)
+
+    def _where_it_differs(self, found: Any, expected: Any, inputs: dict[str, Any]) -> str:
+        """For an output that is a sequence: at which steps, in which rows, in which direction."""
+        if self.time_axis != 0 or np.ndim(expected) != 3 or np.shape(found) != expected.shape:
+            return ""
+        wrong = ~np.isclose(found, expected, rtol=1e-7, atol=1e-9)  # (T, B, width)
+        facts = [f"It first differs at step {wrong.any(axis=(1, 2)).argmax()}, counted from 0."]
+        if (lengths := inputs.get("lengths")) is not None:
+            is_real = np.arange(len(wrong))[:, None] < lengths
+            if not wrong[is_real].any():
+                facts.append("It is wrong only on the padding.")
+            elif not wrong[:, lengths == len(wrong)].any():
+                facts.append("It is wrong only for the sequences that have padding.")
+        halves = np.array_split(wrong, 2, axis=2)
+        if len(self.halves) == 2 and halves[0].any() != halves[1].any():
+            facts.append(f"It is wrong only in {self.halves[int(halves[1].any())]}.")
+        return " ".join([*facts, ""])
 
     def rehearse(self, answer: Answer, generator: np.random.Generator) -> None:
         forward, backward = self.passes(answer)

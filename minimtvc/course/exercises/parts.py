@@ -44,7 +44,8 @@ class CellPart:
                 return tuple(np.asarray(part, z_x.dtype) for part in parts), cache
 
             def step_backward(self, d_state: State, cache: Any) -> StepGradients:
-                found = backward(d_state if len(d_state) > 1 else d_state[0], cache)
+                copies = tuple(part.copy() for part in d_state)  # the answer may write on them
+                found = backward(copies if len(copies) > 1 else copies[0], cache)
                 return StepGradients(
                     d_input=found["z_x"],
                     d_previous=tuple(found[name] for name in previous_names),
@@ -89,7 +90,7 @@ class AttentionPart:
                 return np.asarray(context, query.dtype), OwnAttentionCache(cache, forward, inputs)
 
             def step_backward(self, d_context: Array, cache: Any) -> AttentionGradients:
-                found = backward(d_context, cache.cache)
+                found = backward(d_context.copy(), cache.cache)
                 shares = _shares(self.own, found)
                 return AttentionGradients(found["query"], found["keys"], found["values"], shares)
 

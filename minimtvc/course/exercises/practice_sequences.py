@@ -172,6 +172,7 @@ BILSTM = practice(
     title="The BiLSTM on a ragged batch",
     forward=bilstm,
     draw=draw_bilstm,
+    halves=("the rightward direction", "the leftward direction"),
     time_axis=0,
     hints=(
         "x[::-1] would make a short sequence start on junk. Reverse each within its own length.",

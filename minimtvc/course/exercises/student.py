@@ -56,10 +56,14 @@ def check(
     result = judge(exercise, _loader(exercise, answer), np.random.default_rng(seed))
     if result.score == 1:
         return result
-    shown = [f"Hint {k}: {text}" for k, text in enumerate(exercise.hints[:hints], start=1)]
-    if len(shown) < len(exercise.hints):
+    offered, location = list(exercise.hints), result.location
+    if location is not None:
+        line = [] if exercise.shows_line else [str(location.without_kind())]
+        offered = [*line, *filter(None, [location.kind]), *offered]
+    shown = [f"Hint {k}: {text}" for k, text in enumerate(offered[:hints], start=1)]
+    if len(shown) < len(offered):
         more = len(shown) + 1
-        shown.append(f"For hint {more} of {len(exercise.hints)}, add hints={more}.")
+        shown.append(f"For hint {more} of {len(offered)}, add hints={more}.")
     return replace(result, hints=shown)
 
 

@@ -1,0 +1,445 @@
+"""The slips that people make in a line, each as the small edit that would undo it.
+
+Nothing here knows the answer. locate.py tries the edits, and reports only one that works.
+"""
+
+import ast
+import itertools
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from minimtvc.gradcheck.tracing import HOLE, Site, targets_of, text_with
+
+SLIPS = {
+    "missing_factor": "A factor is missing",
+    "extra_factor": "A factor does not belong",
+    "wrong_slope": "A slope is wrong",
+    "missing_term": "A term is missing",
+    "extra_term": "A term does not belong",
+    "wrong_value": "The wrong value is used",
+    "swapped": "Two things are swapped",
+    "wrong_index": "An index is wrong",
+    "wrong_loop": "The loop takes the wrong steps",
+    "wrong_axis": "A sum or a product runs over the wrong axis",
+    "wrong_order": "The steps are in the wrong order",
+    "transposed": "Something is transposed",
+    "wrong_operation": "An operation is wrong",
+    "overwritten": "It overwrites where it should add",
+    "aliased": "Two names stand for one array",
+    "accumulated": "It adds where it should overwrite",
+}
+
+
+class Edit(NamedTuple):
+    text: str  # takes the place of the site's expression or, if `whole`, of its statement
+    slip: str  # a key of SLIPS
+    detail: str
+    cost: float  # lower for a commoner slip and a smaller edit
+    line: int
+    whole: bool = False
+
+
+class Value(NamedTuple):
+    """A name, or a part of one such as `h[t]`, that could be used in the line."""
+
+    text: str
+    shape: tuple[int, ...]
+    is_gradient: bool  # it changes with d_output
+
+
+class Scope(NamedTuple):
+    values: Sequence[Value]
+    integers: Sequence[str]
+    iterables: Sequence[str]
+    indices: Sequence[str]  # arrays of integers
+    calls: Sequence[str]  # patterns such as "flip({}, lengths)", from elsewhere in the file
+    slices: Sequence[str]
+    describe: Callable[[ast.expr], Value | None]  # None for what is not an array of numbers
+
+
+# (new text of the node, slip, detail, cost)
+Change = tuple[str, str, str, float]
+ATOMS = ast.Name | ast.Subscript | ast.Attribute
+SLOPES = {
+    "{0} * (1 - {0})": "the slope of a sigmoid whose output is {0}",
+    "(1 - {0} ** 2)": "the slope of a tanh whose output is {0}",
+    "(1 - np.tanh({0}) ** 2)": "the slope of a tanh whose input is {0}",
+}
+FACTORS = {"{0}": "{0}", "(1 - {0})": "1 - {0}", "(1 / {0})": "1 / {0}"}
+
+
+def edits(site: Site, scope: Scope) -> Iterator[Edit]:
+    yield from _statement_edits(site, scope)
+    root, is_loop = site.node, isinstance(site.statement, ast.For)
+    for node, changes in _node_changes(root, scope):
+        frame = text_with(root, {node: ast.Name(HOLE)})
+        for text, slip, detail, cost in changes:
+            if is_loop:
+                slip, detail = "wrong_loop", "Check where it starts and ends, and its direction."
+            text = text if isinstance(node, ast.Slice) else f"({text})"
+            yield Edit(frame.replace(HOLE, text), slip, detail, cost, node.lineno)
+    for changes, slip, detail, cost, line in _joint_changes(root, scope):
+        yield Edit(text_with(root, changes), slip, detail, cost, line)
+
+
+def _statement_edits(site: Site, scope: Scope) -> Iterator[Edit]:
+    statement, value, line = site.statement, ast.unparse(site.node), site.statement.lineno
+    for target in targets_of(statement):
+        name = ast.unparse(target)
+        if isinstance(statement, ast.AugAssign):
+            yield Edit(
+                f"{name} = {value}",
+                "accumulated",
+                f"Nothing of the old {name} belongs in the new one.",
+                1,
+                line,
+                True,
+            )
+            for sign in "+-*/":
+                yield Edit(
+                    f"{name} {sign}= {value}", "wrong_operation", "Check its sign.", 1, line, True
+                )
+        elif isinstance(statement, ast.Assign) and isinstance(target, ATOMS):
+            detail = f"It has = where += belongs, so the earlier value of {name} is lost."
+            whole = ast.unparse(statement.value)
+            yield Edit(f"{name} += {whole}", "overwritten", detail, 0.9, line, True)
+            yield Edit(f"{name} = {name} + ({whole})", "overwritten", detail, 0.8, line, True)
+        if isinstance(site.node, ATOMS) and isinstance(statement, ast.Assign):
+            detail = f"{name} is {value} itself and no copy, so a change to one changes the other."
+            yield Edit(
+                text_with(statement, {site.node: ast.Name(f"{value}.copy()")}),
+                "aliased",
+                detail,
+                1.3,
+                line,
+                True,
+            )
+        if isinstance(target, ast.Subscript):
+            array, index = ast.unparse(target.value), ast.unparse(target.slice)
+            detail = "An index that occurs twice is counted only once."
+            yield Edit(
+                f"np.add.at({array}, np.s_[{index}], {value})",
+                "overwritten",
+                detail,
+                1.2,
+                line,
+                True,
+            )
+            for node, changes in _index_changes(target.slice, scope):
+                for text, slip, _, cost in changes:
+                    new = text_with(statement, {node: ast.Name(text)})
+                    yield Edit(new, slip, f"The value does not belong at {name}.", cost, line, True)
+        for a, b in itertools.combinations(getattr(target, "elts", ()), 2):
+            detail = f"They are {ast.unparse(a)} and {ast.unparse(b)}."
+            yield Edit(text_with(statement, {a: b, b: a}), "swapped", detail, 1, line, True)
+    call = getattr(statement, "value", None)
+    if (
+        isinstance(statement, ast.Expr)
+        and isinstance(call, ast.Call)
+        and isinstance(call.func, ast.Attribute)
+    ):
+        for other in (f"append({value})", f"insert(0, {value})"):
+            yield Edit(f"{ast.unparse(call.func.value)}.{other}", "wrong_order", "", 1, line, True)
+
+
+def _node_changes(root: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, list[Change]]]:
+    inner_factors = {
+        side for node in ast.walk(root) if _is_product(node) for side in (node.left, node.right)
+    }  # type: ignore[attr-defined]
+    for node in (node for node in ast.walk(root) if isinstance(node, ast.expr)):
+        changes = list(_small_changes(node))
+        if value := scope.describe(node):
+            changes += _array_changes(node, value, scope)
+            if node not in inner_factors and (value.is_gradient or node is root):
+                changes += _factor_changes(node, value, scope, 0 if _is_product(node) else 0.5)
+            if node is root or (value.is_gradient and isinstance(node, ATOMS | ast.BinOp)):
+                changes += _term_changes(value, scope, node is root)
+        elif node is root:
+            text = ast.unparse(node)
+            changes += [
+                (own, "wrong_order", "", 1)
+                for own in (f"reversed({text})", f"({text})[::-1]", f"reversed(list({text}))")
+            ]
+        if isinstance(node, ast.Name) and node.id in scope.integers:
+            changes += [
+                (own, "wrong_value", f"Look again at {node.id}.", 1) for own in scope.integers
+            ]
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) == "range":
+            changes += [(own, "wrong_value", "", 1.2) for own in scope.iterables]
+        elif isinstance(node, ast.Constant) and type(node.value) in (int, float):
+            changes += [
+                (own, "wrong_value", f"Look again at the {node.value}.", 1.3)
+                for own in ("0", "1", "2", "-np.inf")
+            ]
+        elif isinstance(node, ast.Name) and node.id in scope.iterables:
+            changes.append((f"{node.id}[::-1]", "wrong_order", f"Look again at {node.id}.", 0.9))
+        yield node, changes
+        if isinstance(node, ast.Subscript):
+            yield from _index_changes(node.slice, scope)
+        elif isinstance(node, ast.Call) and ast.unparse(node.func) == "range":
+            for argument in node.args:
+                yield from _index_changes(argument, scope)
+
+
+def _small_changes(node: ast.expr) -> Iterator[Change]:
+    """Those that need no knowledge of the values."""
+    if isinstance(node, ast.BinOp):
+        a, b = f"({ast.unparse(node.left)})", f"({ast.unparse(node.right)})"
+        slip = "extra_term" if isinstance(node.op, ast.Add | ast.Sub) else "extra_factor"
+        slip = "wrong_operation" if isinstance(node.op, ast.Pow) else slip
+        for kept, dropped in ((a, node.right), (b, node.left)):
+            yield kept, slip, f"Look again at {ast.unparse(dropped)}.", 1
+        for sign in "+-*/":
+            yield f"{a} {sign} {b}", "wrong_operation", f"Look again at {ast.unparse(node)}.", 1.2
+    elif isinstance(node, ast.UnaryOp):
+        yield ast.unparse(node.operand), "wrong_operation", "Check its sign.", 1
+    elif isinstance(node, ast.Compare) and len(node.ops) == 1:
+        for sign in ("<", "<=", ">", ">="):
+            text = f"{ast.unparse(node.left)} {sign} {ast.unparse(node.comparators[0])}"
+            yield text, "wrong_index", f"Look again at {ast.unparse(node)}.", 1
+    elif isinstance(node, ast.IfExp):
+        yield from ((ast.unparse(own), "wrong_value", "", 1.2) for own in (node.body, node.orelse))
+    elif isinstance(node, ast.Call):
+        yield from _call_changes(node)
+
+
+def _call_changes(node: ast.Call) -> Iterator[Change]:
+    name = ast.unparse(node.func)
+    if node.args:
+        yield ast.unparse(node.args[0]), "wrong_operation", f"{name} does not belong here.", 1
+    for old, new in (("mean", "sum"), ("sum", "mean"), ("ones", "zeros"), ("empty", "zeros")):
+        if old in name.rpartition(".")[2]:
+            other = ast.Name(new.join(name.rsplit(old, 1)))
+            yield text_with(node, {node.func: other}), "wrong_operation", f"Is {old} right here?", 1
+    if name.endswith(("sum", "mean", "max", "concatenate", "stack", "split")):
+        for argument in (*node.args, *(own.value for own in node.keywords if own.arg == "axis")):
+            if ast.unparse(argument).lstrip("-").isdecimal():
+                for axis in (0, 1, 2, -1):
+                    yield text_with(node, {argument: ast.Constant(axis)}), "wrong_axis", "", 1
+        if not node.keywords:
+            for keywords in ("axis=0", "axis=-1, keepdims=True", "axis=0, keepdims=True"):
+                opened = ast.unparse(node)[:-1] + ", " * bool(node.args)
+                yield f"{opened}{keywords})", "wrong_axis", "", 1.2
+    if name.endswith("einsum") and isinstance(first := node.args[0], ast.Constant):
+        for spelling in _respellings(str(first.value)):
+            yield (
+                text_with(node, {first: ast.Constant(spelling)}),
+                "wrong_axis",
+                "Check the letters of the einsum.",
+                1,
+            )
+
+
+def _respellings(subscripts: str) -> Iterator[str]:
+    """With two letters exchanged in one operand, or one letter changed."""
+    letters = [k for k, letter in enumerate(subscripts) if letter.isalpha()]
+    for i, j in itertools.combinations(letters, 2):
+        if subscripts[i : j + 1].isalpha():
+            yield f"{subscripts[:i]}{subscripts[j]}{subscripts[i + 1 : j]}{subscripts[i]}{subscripts[j + 1 :]}"
+    for k, letter in itertools.product(letters, sorted({subscripts[k] for k in letters})):
+        yield subscripts[:k] + letter + subscripts[k + 1 :]
+
+
+def _index_changes(index: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, list[Change]]]:
+    for node in getattr(index, "elts", [index]):
+        text = ast.unparse(node)
+        detail = f"Look again at the index {text}."
+        if isinstance(node, ast.Slice):
+            other_side = ast.unparse(ast.Slice(node.upper, node.lower))
+            slices = [other_side, ":", ":-1", "1:", "::-1", *scope.slices, *scope.indices]
+            yield node, [(own, "wrong_index", detail, 1) for own in slices]
+            for bound in filter(None, (node.lower, node.upper)):
+                yield from _index_changes(bound, scope)
+        else:
+            near = [f"{text} + 1", f"{text} - 1", "0", "-1", "1", f"-1 - ({text})", *scope.integers]
+            yield (
+                node,
+                [(own, "wrong_index", detail, 1 if k < 2 else 1.3) for k, own in enumerate(near)],
+            )
+
+
+def _array_changes(node: ast.expr, value: Value, scope: Scope) -> Iterator[Change]:
+    text = f"({value.text})"
+    is_atom = isinstance(node, ATOMS)
+    for other in scope.values:
+        if (other.shape, other.is_gradient) == (value.shape, value.is_gradient):
+            yield other.text, "wrong_value", f"Look again at {value.text}.", 1.1 if is_atom else 1.8
+            if isinstance(node, ast.Subscript):  # h[t - 1] is the last step when t is 0
+                for step in (own for own in scope.integers if f"[{own} - 1]" in text):
+                    yield (
+                        f"{text} if {step} else {other.text}",
+                        "wrong_index",
+                        f"{value.text} is wrong at step 0.",
+                        1.2,
+                    )
+    if len(value.shape) > 1:
+        detail = f"Look again at {value.text}."
+        yield f"{text}.swapaxes(-1, -2)", "transposed", detail, 1
+        yield f"{text}[::-1]", "wrong_order", detail, 1.5
+    if isinstance(node, ast.Subscript):
+        for axis in (0, 1):
+            yield (
+                f"{ast.unparse(node.value)}.sum({axis})",
+                "missing_term",
+                f"{value.text} is one term of a sum.",
+                1.5,
+            )
+    yield f"-{text}", "wrong_operation", "Check its sign.", 1.3
+    yield f"0 * {text}", "extra_term", f"Look again at {value.text}.", 1.6
+    if not value.is_gradient:
+        for pattern in ("np.tanh({})", "1 - {}", "{} ** 2"):
+            yield pattern.format(text), "wrong_value", f"Look again at {value.text}.", 1.2
+    for index in scope.indices:
+        yield (
+            f"{text}[{index}]",
+            "wrong_order",
+            f"The rows of {value.text} are not in their places.",
+            1.4,
+        )
+    for pattern in scope.calls:
+        detail = f"{value.text} must go through {pattern.partition('(')[0]}."
+        yield pattern.format(text), "wrong_operation", detail, 1.4
+        if isinstance(node, ast.Subscript):
+            yield (
+                pattern.format(ast.unparse(node.value)),
+                "wrong_operation",
+                f"Look again at {value.text}.",
+                1.4,
+            )
+
+
+def _factor_changes(node: ast.expr, product: Value, scope: Scope, extra: float) -> Iterator[Change]:
+    factors = _factors(node)
+    text = " * ".join(f"({ast.unparse(own)})" for own in factors)
+    cached = [value for value in scope.values if not value.is_gradient]
+    fitting = [value for value in cached if _fits(value.shape, product.shape)]
+    for value in cached:
+        for pattern, meaning in (FACTORS | SLOPES).items() if value in fitting else ():
+            detail = f"It equals {meaning.format(value.text)}."
+            yield f"{text} * {pattern.format(value.text)}", "missing_factor", detail, 1.5 + extra
+        if value.shape and _fits(
+            (*value.shape, 1), product.shape
+        ):  # a mask or a row's weight, which needs an axis to broadcast along
+            yield (
+                f"{text} * {value.text}[..., None]",
+                "missing_factor",
+                f"It equals {value.text}.",
+                1.7 + extra,
+            )
+    for count in sorted({n for value in scope.values for n in value.shape} - {0, 1}):
+        for pattern in ("{}", "(1 / {})", "{} ** 0.5", "{} ** -0.5"):
+            detail = f"It is a constant, which depends on an axis of length {count}."
+            yield f"{text} * {pattern.format(count)}", "missing_factor", detail, 1.6 + extra
+    for constant in ("2", "0.5"):
+        yield f"{text} * {constant}", "missing_factor", "It is a constant.", 1.6 + extra
+
+    # Take out all the factors that are made of one value, as a slope is, and put in a slope.
+    made_of = {own: _atoms(own, scope) for own in factors}
+    for used in dict.fromkeys(own for own in made_of.values() if len(own) == 1):
+        (name,) = used
+        rest = "".join(f"({ast.unparse(own)}) * " for own in factors if made_of[own] != used)
+        if sum(made_of[own] == used for own in factors) > 1:
+            yield f"{rest}1", "extra_factor", f"Look again at the factors made of {name}.", 1.2
+        for value, pattern in itertools.product(fitting, SLOPES):
+            same = value.text == name
+            detail = (
+                f"Which function made {name}?"
+                if same
+                else f"It is taken of {name}, which is the wrong variable."
+            )
+            yield rest + pattern.format(value.text), "wrong_slope", detail, 0.9 if same else 1.05
+
+
+def _term_changes(value: Value, scope: Scope, is_root: bool) -> Iterator[Change]:
+    detail = "A value has several uses in the forward pass, and one use's gradient is left out."
+    text = f"({value.text})"
+    gradients = [own for own in scope.values if own.is_gradient]
+    cached = [own for own in scope.values if not own.is_gradient]
+    for other in scope.values:
+        if other.is_gradient == value.is_gradient and _fits(other.shape, value.shape):
+            for sign in "+-":
+                yield (
+                    f"{text} {sign} {other.text}",
+                    "missing_term",
+                    detail * other.is_gradient,
+                    1.2 + 0.4 * (sign == "-"),
+                )
+    if not is_root:
+        return
+    for g, index in itertools.product(gradients, scope.indices):
+        yield f"{text} + {g.text}[{index}]", "missing_term", detail, 1.8
+    for g, x in itertools.product(gradients, cached):
+        if g.shape[:1] != value.shape[:1]:
+            continue
+        terms = [f"{g.text} * {x.text}", f"{g.text} @ {x.text}", f"{g.text} * (1 - {x.text})"]
+        terms += (
+            [f"{g.text} * {x.text}[{k}]" for k in range(x.shape[0]) if x.shape[0] < 4]
+            if x.shape
+            else []
+        )
+        yield from ((f"{text} + {term}", "missing_term", detail, 2.5) for term in terms)
+        if g.shape == x.shape:
+            through = f"{x.text} * ({g.text} - ({g.text} * {x.text}).sum(-1, keepdims=True))"
+            yield (
+                through,
+                "missing_term",
+                f"Every entry of {x.text} depends on all of softmax's inputs.",
+                1.4,
+            )
+
+
+def _joint_changes(
+    root: ast.expr, scope: Scope
+) -> Iterator[tuple[dict[Any, Any], str, str, float, int]]:
+    """Those that change several nodes at once."""
+    for node in ast.walk(root):
+        parts = getattr(node, "elts", None) or (node.args if isinstance(node, ast.Call) else [])
+        if isinstance(node, ast.BinOp) and not isinstance(node.op, ast.Add | ast.Mult):
+            parts = [node.left, node.right]
+        for a, b in itertools.combinations(parts, 2):
+            yield (
+                {a: b, b: a},
+                "swapped",
+                f"They are {ast.unparse(a)} and {ast.unparse(b)}.",
+                1,
+                a.lineno,
+            )
+    uses: dict[Value, list[ast.expr]] = {}
+    for node in ast.walk(root):
+        if isinstance(node, ATOMS) and (value := scope.describe(node)):
+            uses.setdefault(value, []).append(node)
+    for value, nodes in uses.items():
+        for other in scope.values:
+            if other.shape == value.shape and other != value and (len(nodes) > 1 or other in uses):
+                changes = dict.fromkeys(nodes, ast.Name(other.text))
+                yield changes, "wrong_value", f"Look again at {value.text}.", 1.1, nodes[0].lineno
+                if other in uses:
+                    both = changes | dict.fromkeys(uses[other], ast.Name(value.text))
+                    yield (
+                        both,
+                        "swapped",
+                        f"They are {value.text} and {other.text}.",
+                        1.1,
+                        nodes[0].lineno,
+                    )
+
+
+def _fits(shape: tuple[int, ...], whole: tuple[int, ...]) -> bool:
+    """Does it broadcast to that shape?"""
+    pairs = zip(shape[::-1], whole[::-1], strict=False)
+    return len(shape) <= len(whole) and all(n in (1, m) for n, m in pairs)
+
+
+def _is_product(node: ast.AST) -> bool:
+    return isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult)
+
+
+def _factors(node: Any) -> list[ast.expr]:
+    return [*_factors(node.left), *_factors(node.right)] if _is_product(node) else [node]
+
+
+def _atoms(node: ast.AST, scope: Scope) -> frozenset[str]:
+    """The arrays that an expression is made of. One made of a gradient counts as several."""
+    if isinstance(node, ATOMS) and (value := scope.describe(node)):
+        return frozenset([value.text, ""] if value.is_gradient else [value.text])
+    return frozenset().union(*(_atoms(child, scope) for child in ast.iter_child_nodes(node)))
