@@ -11,7 +11,7 @@ from minimtvc import InputError
 from minimtvc.data import Dataset, Descriptions, Features, Pairs, Sequences, tokenize
 from minimtvc.gradcheck.catalogue import TINY, tiny_batch
 from minimtvc.layers import SmoothedCrossEntropy
-from minimtvc.layers.parameter import Buffer
+from minimtvc.layers.parameter import HeldArray
 from minimtvc.layers.softmax import log_softmax
 from minimtvc.models import FrameStatistics, Model
 from minimtvc.runs.inference import open_model
@@ -89,7 +89,7 @@ def test_features_that_never_vary_are_not_divided_by_zero():
 
 def test_prediction_standardizes_real_frames_and_not_its_own():
     batch = tiny_batch("prediction", np.random.default_rng(0))
-    statistics = FrameStatistics(Buffer(np.arange(4.0)), Buffer(np.full(4, 3.0)))
+    statistics = FrameStatistics(HeldArray(np.arange(4.0)), HeldArray(np.full(4, 3.0)))
     stored = Pairs(*(Sequences(3 * own.values + np.arange(4), own.lengths) for own in batch))
     graph = Model(TINY, dtype=float, frame_statistics=statistics).tasks["prediction"]
     expected = tiny_model().tasks["prediction"].forward(batch)[0]

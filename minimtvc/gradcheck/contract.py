@@ -36,9 +36,7 @@ def for_a_loss(subject: Subject, upstream: Array) -> tuple[Array, list[str]]:
     if all(_same(scaled.get(name), upstream[0] * plain[name], 1e-6) for name in floats):
         return one, []
     if not subject.is_strict and all(_same(scaled.get(name), plain[name]) for name in floats):
-        return one, [
-            "backward ignores d_output. That is right only while this loss is the last step."
-        ]
+        return one, ["backward ignores d_output, which is right only if nothing follows the loss."]
     return upstream, []
 
 
@@ -64,7 +62,7 @@ def first_backward(
     sound = [name for name in subject.wrt if name not in faults]
     if changed and not subject.is_strict and not changed[0].startswith("its input"):
         remarks.append(
-            f"backward changes {' and '.join(changed)}. That does no harm unless they are used again."
+            f"backward changes {' and '.join(changed)}. That is safe only if they are used once."
         )
     elif changed:
         evidence = f"It changed {changed[0]}, which others may still need. Work on a copy."

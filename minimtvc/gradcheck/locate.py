@@ -7,18 +7,17 @@
 """
 
 import ast
+import copy
 import difflib
 import functools
-import heapq
 import logging
-import math
 import re
 import warnings
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Container, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
 from io import StringIO
-from typing import Any, NamedTuple, ParamSpec, TypeAlias
+from typing import Any, ParamSpec
 
 import numpy as np
 
@@ -29,19 +28,16 @@ from minimtvc.gradcheck.fingerprints import (
     Fingerprint,
     Fingerprints,
     Mark,
-    Untraceable,
     are_close,
     direction,
-    is_real,
-    mark,
 )
 from minimtvc.gradcheck.location import Location
+from minimtvc.gradcheck.program import Program, Results, Suspect, shaped_mark
 from minimtvc.gradcheck.report import Report
-from minimtvc.gradcheck.scope import Snapshot, evaluate, scope_of
-from minimtvc.gradcheck.slips import Edit, edits
+from minimtvc.gradcheck.slips import Edit
 from minimtvc.gradcheck.subject import Subject
-from minimtvc.gradcheck.tracing import HOLE, Function, Site, running, text_with
-from minimtvc.gradcheck.trees import leaves, map_leaves, reachable_arrays
+from minimtvc.gradcheck.tracing import Site
+from minimtvc.gradcheck.trees import leaves, reachable_arrays
 
 Arguments = ParamSpec("Arguments")
 
@@ -49,236 +45,6 @@ Arguments = ParamSpec("Arguments")
 NOT_IN_A_VALUE = {"forward_not_repeatable", "backward_not_repeatable", "changes_arguments"}
 MAX_ENTRIES = 20_000  # in all the inputs
 MAX_SUSPECTS = 24
-# The work allowed for trying edits, in statements run. A count, so that results repeat.
-BUDGET, COMPILING, SCREENING = 130_000, 60, 6
-CHEAPEST = 0.7  # the cost of the likeliest edits
-
-Results: TypeAlias = dict[str, Any]  # by name: an array's shape and its product with the direction
-
-
-class Event(NamedTuple):
-    """One site, computing its value once."""
-
-    site: int
-    marks: tuple[Mark, ...]
-
-
-class Run(NamedTuple):
-    events: list[Event]
-    results: Results  # the gradients, or the output
-    snapshots: dict[int, Snapshot]  # by event
-
-
-class Suspect(NamedTuple):
-    site: int
-    event: int  # at which to try edits first
-    penalty: float  # lower for a likelier site
-
-
-class Trial(NamedTuple):
-    suspect: Suspect
-    edit: Edit
-    marks: tuple[Mark, ...]  # of the edited value
-    mends_all: bool = False
-
-
-class Program:
-    """A pass, forward or backward, whose statements can be watched, disturbed and edited.
-
-    `call(begin, scale)` runs it. It calls `begin()` where watching starts, multiplies d_output
-    by `scale`, and returns its results by name.
-    """
-
-    def __init__(
-        self, functions: list[Function], call: Callable[[Callable[[], None], float], dict[str, Any]]
-    ) -> None:
-        self.call = call
-        self.functions = functions
-        self.codes, self.sites = tracing.with_sites(self.functions)
-        self.base = self.run()
-        if not self.base.events or self.base.results != self.results():
-            raise Untraceable
-        self.spent = 0
-
-    def results(self, begin: Callable[[], None] = lambda: None, scale: float = 1) -> Results:
-        found = self.call(begin, scale)
-        return {name: _shaped_mark(value) for name, value in found.items()}
-
-    def run(
-        self,
-        scale: float = 1,
-        disturbed: Callable[[int, int], bool] | None = None,
-        kept: Container[int] = (),
-    ) -> Run:
-        events: list[Event] = []
-        snapshots, is_on = {}, []
-
-        def hook(site: int, variables: dict[str, Any], value: Any) -> Any:
-            if not is_on:
-                return value
-            if len(events) in kept:
-                snapshots[len(events)] = Snapshot.of(self.sites[site], variables)
-            if disturbed and disturbed(len(events), site):
-                value = _disturbed(value)
-            events.append(Event(site, _marks(value)))
-            return value
-
-        with running(self.codes, hook):
-            return Run(events, self.results(lambda: is_on.append(1), scale), snapshots)
-
-    def changed_by(self, disturbed: Callable[[int, int], bool]) -> tuple[set[int], set[str]]:
-        """The events and the results that depend on the disturbed events."""
-        try:
-            other = self.run(disturbed=disturbed)
-        except Exception:
-            return set(), set()
-        pairs = enumerate(zip(self.base.events, other.events, strict=False))
-        results = {
-            name for name, own in self.base.results.items() if other.results.get(name) != own
-        }
-        return {k for k, (a, b) in pairs if a != b and not disturbed(k, a.site)}, results
-
-    def edited(self, site: Site, edit: Edit) -> Results:
-        self.spent += COMPILING + len(self.base.events)
-        frame = _frame(site, edit.whole)
-        indent = frame[: frame.index(HOLE)].rpartition("\n")[2] if edit.whole else ""
-        text = edit.text.replace("\n", f"\n{indent}") if edit.whole else f"({edit.text})"
-        try:
-            code = site.function.compiled(frame.replace(HOLE, text))
-            with running({site.function: code}, np):
-                return self.results()
-        except Exception:
-            return {}
-
-    def best_edit(
-        self,
-        suspects: list[Suspect],
-        score: Callable[[Results], int],
-        goal: int,
-        is_gradient: Callable[[Mark], bool],
-    ) -> Trial | None:
-        """The likeliest edit that reaches the goal or, failing that, the one that gains most."""
-        last = {event.site: k for k, event in enumerate(self.base.events)}
-        kept = {k for own in suspects for k in (own.event, last[own.site])}
-        once, twice = (self.run(scale, kept=kept).snapshots for scale in (1, 2))
-        streams = []
-        for suspect in suspects:
-            moments = [
-                (once[k], twice[k]) for k in dict.fromkeys([suspect.event, last[suspect.site]])
-            ]
-            streams.append(self._candidates(suspect, moments, is_gradient))
-        best, most = None, score(self.base.results)
-        for _, trial in heapq.merge(*streams, key=lambda ranked: ranked[0]):
-            if (
-                trial
-                and (found := score(self.edited(self.sites[trial.suspect.site], trial.edit))) > most
-            ):
-                best, most = trial._replace(mends_all=found == goal), found
-            if most == goal or self.spent > BUDGET:
-                break
-        return best
-
-    def _candidates(
-        self,
-        suspect: Suspect,
-        moments: list[tuple[Snapshot, Snapshot]],
-        is_gradient: Callable[[Mark], bool],
-    ) -> Iterator[tuple[float, Trial | None]]:
-        """The edits that run and change the value, likeliest first, each with its rank.
-
-        A rank with no edit says that none better will come, so that no work is done too early.
-        """
-
-        def outcome(text: str) -> tuple[Any, tuple[Mark, ...]]:
-            self.spent += SCREENING
-            values = [evaluate(text, snapshot) for snapshot, _ in moments]
-            return tuple(map(_identity, values)), _marks(values[0])
-
-        yield suspect.penalty + CHEAPEST, None
-        site = self.sites[suspect.site]
-        scope, (original, before) = scope_of(site, moments), outcome(ast.unparse(site.node))
-        makes_gradient = (value := scope.describe(site.node)) and value.is_gradient
-        # People use what they compute. A variable that nothing reads points at a slip.
-        loads = _loads(site.function.node)
-        computed = {own.name for own in self.sites if own.function is site.function}
-        unused = {name for name in moments[-1][0].variables if not loads[name]}
-        only_here = {name for name, n in _loads(site.node).items() if n == loads[name]} & computed
-
-        def rank(edit: Edit) -> float:
-            words = set(re.findall(r"\w+", edit.text)) if unused or only_here else set()
-            cost = edit.cost + 0.8 * bool(only_here - words) - 0.3 * bool(unused & words)
-            return suspect.penalty + max(cost, CHEAPEST)
-
-        seen, waiting = {original}, deque[tuple[float, Trial]]()
-        for place, edit in sorted(
-            ((rank(e), e) for e in edits(site, scope)), key=lambda own: own[0]
-        ):
-            while waiting and waiting[0][0] <= place:
-                yield waiting.popleft()
-            yield place, None
-            if edit.whole:
-                yield place, Trial(suspect, edit, ())
-                continue
-            identity, marks = outcome(edit.text)
-            is_same_size = [own.size for own in marks] == [own.size for own in before]
-            if identity in seen or None in identity or not (is_same_size or edit.cost <= 1.2):
-                continue
-            seen.add(identity)
-            # An edit that makes the value some true gradient is far likelier than one that does not.
-            if any(map(is_gradient, marks)):
-                yield place, Trial(suspect, edit, marks)
-            elif edit.cost < 2.2:
-                waiting.append(
-                    (place + (0.7 if makes_gradient else 0.2), Trial(suspect, edit, marks))
-                )
-        yield from waiting
-
-
-def _loads(root: ast.AST) -> Counter[str]:
-    names = (node for node in ast.walk(root) if isinstance(node, ast.Name))
-    return Counter(name.id for name in names if isinstance(name.ctx, ast.Load))
-
-
-@functools.lru_cache(maxsize=64)
-def _frame(site: Site, whole: bool) -> str:
-    hole = {site.statement: ast.Expr(ast.Name(HOLE))} if whole else {site.node: ast.Name(HOLE)}
-    return text_with(site.function.node, hole)
-
-
-def _identity(value: Any) -> Any:
-    """Equal for equal values, and None for one that could not be computed."""
-    if isinstance(value, np.ndarray | np.number) and value.dtype.kind in "fiub" and value.size:
-        product = mark(value).product
-        if not math.isfinite(product):  # a mask's -inf is a fair value, and NaN is not
-            return None if np.isnan(value).any() else (value.shape, value.tobytes())
-        return value.shape, round(product, 10)
-    if isinstance(value, tuple | list | dict):
-        return tuple(map(_identity, leaves(value).values()))
-    return None if value is None else repr(value)
-
-
-def _marks(value: Any) -> tuple[Mark, ...]:
-    if is_real(value):
-        return (mark(value),)
-    return tuple(mark(leaf) for leaf in leaves(value).values() if is_real(leaf))
-
-
-def _shaped_mark(value: Any) -> Any:
-    value = np.asarray(value)
-    return (
-        (value.shape, np.nan_to_num(mark(value).product, nan=1e9))
-        if value.dtype.kind in "fiu" and value.size
-        else None
-    )
-
-
-def _disturbed(value: Any) -> Any:
-    def moved(_: str, leaf: Any) -> Any:
-        return (
-            leaf + 0.1 * direction(leaf.size + 1)[1:].reshape(leaf.shape) if is_real(leaf) else leaf
-        )
-
-    return map_leaves(moved, value)
 
 
 def _quietly(search: Callable[Arguments, Location | None]) -> Callable[Arguments, Location | None]:
@@ -303,91 +69,184 @@ def _quietly(search: Callable[Arguments, Location | None]) -> Callable[Arguments
 @_quietly
 def locate_backward(subject: Subject, report: Report) -> Location | None:
     """report: of the check of this subject."""
-    if not report.failed or set(report.causes.values()) & NOT_IN_A_VALUE:
+    is_small = sum(subject.inputs[name].size for name in subject.wrt) <= MAX_ENTRIES
+    if not is_small or not report.failed or set(report.causes.values()) & NOT_IN_A_VALUE:
         return None
-    upstream = 0.7 * direction(subject.base.size + 2)[2:]
-    if upstream.size == 1:
+    trace = BackwardTrace(subject, report)
+    first = trace.first_wrong
+    found = trace.program.best_edit(trace.suspects(), trace.score, len(subject.wrt), trace.is_true)
+    # A line that was right on another visit is more likely to have been fed something wrong.
+    is_credible = first is not None and trace.right.isdisjoint(trace.visits[trace.site_at(first)])
+    # An edit that mends only some gradients counts if the values point to the same line.
+    if found and (
+        found.mends_all or first is None or (is_credible and found.suspect.event == first)
+    ):
+        return trace.location(found.suspect.event, found.edit, found.marks)
+    if first is None:
+        return None
+    if (incomplete := trace.incomplete_input(first)) is not None:
+        detail = "It holds the gradient from only some of that value's uses in the forward pass."
+        line = trace.sites[trace.site_at(incomplete)].node.lineno
+        return trace.location(incomplete, Edit("", "missing_term", detail, 0, line))
+    return trace.location(first) if is_credible else None
+
+
+class BackwardTrace:
+    """One run of a backward pass, with a verdict on each value that it computes."""
+
+    def __init__(self, subject: Subject, report: Report) -> None:
+        upstream = 0.7 * direction(subject.base.size + 2)[2:]
         upstream, _ = for_a_loss(subject, upstream)
-    if sum(subject.inputs[name].size for name in subject.wrt) > MAX_ENTRIES:
+        self.program = _backward_program(subject, upstream, report)
+        self.sites, events = self.program.sites, self.program.base.events
+        self.visits: dict[int, list[int]] = defaultdict(list)  # by site: its events
+        for k, event in enumerate(events):
+            self.visits[event.site].append(k)
+
+        # By event: those of its arrays that are gradients, and so change with d_output.
+        self.gradients = [
+            [a for a, b in zip(own.marks, doubled.marks, strict=True) if a != b]
+            for own, doubled in zip(events, self.program.run(scale=2).events, strict=True)
+        ]
+        sizes = {own.size for marks in self.gradients for own in marks}
+        self.prints = Fingerprints(
+            self.program.functions, lambda: float(subject.output() @ upstream), sizes
+        )
+        self.right = {k for k, marks in enumerate(self.gradients) if any(map(self.is_true, marks))}
+
+        self.truth = {name: _true_mark(subject, upstream, name) for name in subject.wrt}
+        results = self.program.base.results
+        wrong = {name for name, true in self.truth.items() if not _agree(results.get(name), true)}
+        self.wrong = wrong & set(report.failed) or wrong
+        self.first_wrong = self._first_wrong()
+
+    def site_at(self, event: int) -> int:
+        return self.program.base.events[event].site
+
+    def is_true(self, mark: Mark) -> bool:
+        return bool(self.prints.find(mark))
+
+    def score(self, results: Results) -> int:
+        return sum(_agree(results.get(name), true) for name, true in self.truth.items())
+
+    def _first_wrong(self) -> int | None:
+        """The first gradient that is no true one, leads to none, and spoils a result."""
+        excused = set()
+        for k, marks in enumerate(self.gradients):
+            if marks and k not in self.right and self.site_at(k) not in excused:
+                events, results = self.program.changed_by({k})
+                if events & self.right or (results and not results & self.wrong):
+                    excused.add(self.site_at(k))  # such as a product that is not yet complete
+                elif results:
+                    return k
         return None
 
+    def suspects(self) -> list[Suspect]:
+        """The sites that could spoil all the wrong results. The penalties are rules of thumb."""
+        origin = len(self.gradients) if self.first_wrong is None else self.first_wrong
+        suspects = []
+        for site, visits in self.visits.items():
+            reached, results = {origin}, self.wrong  # as is assumed of a loop, an index or a mask
+            if any(self.program.base.events[k].marks for k in visits):
+                reached, results = self.program.changed_by(set(visits))
+            is_thrown_away = not results and visits[0] in self.right
+            # A call can also spoil what it adds into `.grad`, besides what it returns.
+            is_call = isinstance(self.sites[site].node, ast.Call) and results & self.wrong
+            if not (self.wrong <= results or origin in visits or is_thrown_away or is_call):
+                continue
+            before = [k for k in visits if k <= origin]
+            event = before[-1] if before else visits[0]
+            penalty = 0.7 * bool(results & set(self.truth) - self.wrong)  # it also feeds right ones
+            if event != origin:
+                feeds_origin = before and (origin in reached or self.first_wrong is None)
+                penalty += 0.2 if feeds_origin else 0.25
+                penalty += 0.3 * (event in self.right) + 0.02 * min(abs(origin - event), 20)
+                # A gradient that is only renamed, or is not what its name says, lacks a step.
+                is_copy = self.sites[site].is_copy and visits[0] in self.right
+                signs = [is_copy, self._belies_its_name(site)] if before else []
+                penalty -= [0, 0.7, 1.1][sum(signs)]
+            suspects.append(Suspect(site, event, penalty))
+        return sorted(suspects, key=lambda own: own.penalty)[:MAX_SUSPECTS]
+
+    def _named_after(self, site: int) -> list[Fingerprint] | None:
+        """For a site called d_x: its matches with the forward pass's x. None if there is no x."""
+        marks = [own for k in self.visits[site] for own in self.gradients[k]]
+        name = re.sub(r"^(grad_?|d_?)", "", self.sites[site].name)
+        if not marks or name == self.sites[site].name:
+            return None
+        if all(own.text != name for own in self.prints.by_size[marks[0].size]):
+            return None
+        return [own for mark in marks for own in self.prints.find(mark) if own.text == name]
+
+    def _belies_its_name(self, site: int) -> bool:
+        return self._named_after(site) == [] or self._is_only_a_share(site)
+
+    def _is_only_a_share(self, site: int) -> bool:
+        """Is it the last word on d_x, and yet only a part of x's gradient?"""
+        own, matches = self.sites[site], self._named_after(site)
+        alike = [
+            other
+            for other in self.sites
+            if (other.function, other.name) == (own.function, own.name)
+        ]
+        is_final = alike[-1] is own and isinstance(own.statement, ast.Assign)
+        return bool(is_final and matches and not any(match.is_whole for match in matches))
+
+    def incomplete_input(self, event: int) -> int | None:
+        reader = self.sites[self.site_at(event)]
+        read = {node.id for node in ast.walk(reader.node) if isinstance(node, ast.Name)}
+        for k in reversed(range(event)):
+            site = self.sites[self.site_at(k)]
+            if (
+                site.function is reader.function
+                and site.name in read
+                and self._is_only_a_share(self.site_at(k))
+            ):
+                return k
+        return None
+
+    def location(
+        self, event: int, edit: Edit | None = None, mended: Sequence[Mark] = ()
+    ) -> Location:
+        site, visits = self.sites[self.site_at(event)], self.visits[self.site_at(event)]
+        marks = mended or [own for k in visits if k in self.right for own in self.gradients[k]]
+        matches = [own for mark in marks for own in self.prints.find(mark) if own.is_whole]
+        named = _likeliest(site, matches) if mended or edit is None else None
+        verdicts = defaultdict(set)
+        for k in range(event if self.first_wrong is None else min(event, self.first_wrong)):
+            if (
+                self.gradients[k]
+                and (earlier := self.sites[self.site_at(k)]).function is site.function
+            ):
+                verdicts[earlier.node.lineno].add(k in self.right)
+        variables = self.program.run(kept=[event]).snapshots[event].variables
+        steps = [
+            f"{n} = {variables[n]}" for n in site.loop_variables if type(variables.get(n)) is int
+        ]
+        return _location(
+            site,
+            edit,
+            right_lines=[line for line, own in verdicts.items() if own == {True}],
+            gradient_of=named and (named.text, named.line),
+            step=", ".join(steps) if event == self.first_wrong else "",
+        )
+
+
+def _backward_program(subject: Subject, upstream: Array, report: Report) -> Program:
     def call(begin: Callable[[], None], scale: float) -> dict[str, Any]:
-        cache = subject.forward().cache if is_altered else kept
+        cache = kept if can_be_kept else subject.forward().cache
         begin()
         return subject.backward(subject.d_output(scale * upstream), cache)
 
-    # One cache can serve every run, unless backward changes it or it holds code that gets edited.
-    kept = subject.forward().cache
-    is_plain = all(
-        isinstance(leaf, np.ndarray | np.generic | float | int) for leaf in leaves(kept).values()
-    )
-    is_altered = (
-        not is_plain or subject.is_strict or any("its cache" in own for own in report.remarks)
-    )
-    for array in () if is_altered else reachable_arrays(kept):
-        array.flags.writeable = False
-
-    program = Program(tracing.functions_run_by(lambda: subject.gradients(upstream)), call)
-    events, sites = program.base.events, program.sites
-    truth = {name: _true_mark(subject, upstream, name) for name in subject.wrt}
-
-    def score(results: dict[str, Any]) -> int:
-        return sum(_agree(results.get(name), own) for name, own in truth.items())
-
-    # Gradients are the values that change with d_output.
-    doubled = program.run(scale=2).events
-    gradients = [
-        [a for a, b in zip(own.marks, other.marks, strict=True) if a != b]
-        for own, other in zip(events, doubled, strict=True)
-    ]
-    sizes = {own.size for marks in gradients for own in marks}
-    prints = Fingerprints(program.functions, lambda: float(subject.output() @ upstream), sizes)
-    right = {k for k, marks in enumerate(gradients) if any(map(prints.find, marks))}
-    wrong = {name for name, own in truth.items() if not _agree(program.base.results.get(name), own)}
-    wrong = wrong & set(report.failed) or wrong
-
-    first = _first_wrong(program, [k for k, own in enumerate(gradients) if own], right, wrong)
-    by_site = defaultdict(list)
-    for event, marks in zip(events, gradients, strict=True):
-        by_site[event.site] += marks
-    misnamed = {
-        site for site, own in by_site.items() if own and _is_misnamed(sites[site], own, prints)
-    }
-    suspects = _suspects(program, first, right, wrong, misnamed)
-    found = program.best_edit(suspects, score, len(truth), lambda own: bool(prints.find(own)))
-    # A line that was right on an earlier visit is more likely to have been fed something wrong.
-    is_credible = first is not None and not any(events[k].site == events[first].site for k in right)
-    edit: Edit | None
-    if found and (found.mends_all or first is None or found.suspect.site == events[first].site):
-        suspect, edit, marks, _ = found
-    elif first is not None and is_credible:
-        suspect, edit, marks = Suspect(events[first].site, first, 0), None, ()
-    else:
-        return None
-
-    site = sites[suspect.site]
-    earlier = [own for k in right if events[k].site == suspect.site for own in gradients[k]]
-    named = _likeliest(
-        site, [own for m in marks or earlier for own in prints.find(m) if own.is_whole]
-    )
-    until = first if first is not None else suspect.event
-    verdicts = defaultdict(set)
-    for k in range(until):
-        if gradients[k] and sites[events[k].site].function is site.function:
-            verdicts[sites[events[k].site].node.lineno].add(k in right)
-    variables = program.run(kept=[suspect.event]).snapshots[suspect.event].variables
-    steps = [
-        f"{n} = {variables[n]}"
-        for n in site.loop_variables
-        if isinstance(variables.get(n), int | np.integer)
-    ]
-    return _location(
-        site,
-        edit,
-        right_lines=[line for line, own in verdicts.items() if own == {True}],
-        gradient_of=named and (named.text, named.line),
-        step=", ".join(steps) if suspect.event == first else "",
-    )
+    # One cache of plain arrays can serve every run, unless backward writes on it.
+    kept, plain = subject.forward().cache, np.ndarray | np.generic | float | int
+    can_be_kept = all(isinstance(leaf, plain) for leaf in leaves(kept).values())
+    can_be_kept &= not subject.is_strict and not any("its cache" in own for own in report.remarks)
+    if can_be_kept:
+        kept = copy.deepcopy(kept)
+        for array in reachable_arrays(kept):
+            array.flags.writeable = False
+    return Program(tracing.functions_run_by(lambda: subject.gradients(upstream)), call)
 
 
 @_quietly
@@ -399,7 +258,7 @@ def locate_forward(forward: Callable[[], Any], expected: Any) -> Location | None
         return leaves(forward())
 
     program = Program(tracing.functions_run_by(forward), call)
-    truth = {name: _shaped_mark(value) for name, value in leaves(expected).items()}
+    truth = {name: shaped_mark(value) for name, value in leaves(expected).items()}
     firsts = {event.site: k for k, event in reversed(list(enumerate(program.base.events)))}
     outermost = program.sites[program.base.events[-1].site].function
     suspects = [
@@ -428,65 +287,6 @@ def _true_mark(subject: Subject, upstream: Array, name: str) -> Any:
 
 def _agree(found: Any, true: Any) -> bool:
     return found is not None and found[0] == true[0] and are_close(true[1], found[1])
-
-
-def _first_wrong(
-    program: Program, gradients: list[int], right: set[int], wrong: set[str]
-) -> int | None:
-    """The first gradient event that is no true gradient, leads to none, and spoils a result."""
-    excused = set()
-    for k in gradients:
-        if k not in right and (site := program.base.events[k].site) not in excused:
-            events, results = program.changed_by(lambda event, _, k=k: event == k)  # type: ignore[misc]
-            if events & right or (results - wrong and not results & wrong):
-                excused.add(site)  # a partial product, or a sum that is not yet complete
-            elif results & wrong:
-                return k
-    return None
-
-
-def _suspects(
-    program: Program, first: int | None, right: set[int], wrong: set[str], misnamed: set[int]
-) -> list[Suspect]:
-    """The sites that could spoil all the wrong results, those nearest the first wrong value first."""
-    events, suspects = program.base.events, []
-    moments = defaultdict(list)
-    for k, event in enumerate(events):
-        moments[event.site].append(k)
-    origin = len(events) if first is None else first
-    for site, own in moments.items():
-        is_number = not any(events[k].marks for k in own)  # a loop, an index or a mask
-        reached, results = (
-            (set(), wrong) if is_number else program.changed_by(lambda _, s, site=site: s == site)
-        )  # type: ignore[misc]
-        is_origin = origin in own
-        is_thrown_away = not results and own[0] in right
-        if not (wrong <= results or is_origin or is_thrown_away):
-            continue
-        before = [k for k in own if k <= origin]
-        if is_origin:
-            penalty = 0.0
-        elif before and (is_number or first is None or origin in reached):
-            penalty = 0.2 + 0.3 * (before[-1] in right) + 0.02 * min(origin - before[-1], 20)
-        else:
-            penalty = 0.25 + 0.3 * (own[0] in right) + 0.02 * min(abs(own[0] - origin), 20)
-        # A gradient that is only renamed, or is not the one that its name says, lacks a step.
-        is_copy = program.sites[site].is_copy and own[0] in right
-        if before and not is_origin and (site in misnamed or is_copy):
-            penalty -= 1.1 if site in misnamed and is_copy else 0.7
-        suspects.append(Suspect(site, before[-1] if before else own[0], penalty))
-    return sorted(suspects, key=lambda own: own.penalty)[:MAX_SUSPECTS]
-
-
-def _is_misnamed(site: Site, marks: list[Mark], prints: Fingerprints) -> bool:
-    """Is it called d_x, while it is the gradient of something other than the forward pass's x?"""
-    name = re.sub(r"^(grad_?|d_?)", "", site.name)
-    exists = any(own.text == name for own in prints.by_size[marks[0].size])
-    return (
-        name != site.name
-        and exists
-        and all(own.text != name for m in marks for own in prints.find(m))
-    )
 
 
 def _likeliest(site: Site, candidates: list[Fingerprint]) -> Fingerprint | None:

@@ -71,7 +71,7 @@ class Report:
     @property
     def line(self) -> int | None:
         """The first wrong line, in its file or its notebook cell."""
-        return self.location and self.location.line
+        return self.location.line if self.location else None
 
     @property
     def verdict(self) -> Verdict:

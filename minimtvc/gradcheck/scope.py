@@ -66,6 +66,8 @@ def scope_of(site: Site, moments: list[tuple[Snapshot, Snapshot]]) -> Scope:
     for name, held in variables.items():
         if isinstance(held, dict):
             texts += [f"{name}[{key!r}]" for key in held]
+        elif isinstance(held, list) and held and isinstance(held[0], dict):
+            texts += [f"{name}[{end}][{key!r}]" for key in held[0] for end in (0, -1)]
         elif isinstance(held, tuple):
             texts += [f"{name}.{field}" for field in getattr(held, "_fields", ())]
             texts += [f"{name}[{k}]" for k in range(len(held))]
@@ -93,6 +95,11 @@ def scope_of(site: Site, moments: list[tuple[Snapshot, Snapshot]]) -> Scope:
         integers=[name for name, held in variables.items() if type(held) is int],
         iterables=[name for name, held in variables.items() if isinstance(held, range | list)],
         indices=[own for own in dict.fromkeys(texts) if _is_index(evaluate(own, moments[-1][0]))],
+        containers=[
+            name
+            for name, held in variables.items()
+            if isinstance(held, tuple | dict | SimpleNamespace)
+        ],
         calls=sorted(_call_patterns(site, moments[0][0])),
         slices=sorted({ast.unparse(node) for node in nodes if isinstance(node, ast.Slice)}),
         describe=lambda node: (

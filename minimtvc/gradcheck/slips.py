@@ -51,6 +51,7 @@ class Scope(NamedTuple):
     values: Sequence[Value]
     integers: Sequence[str]
     iterables: Sequence[str]
+    containers: Sequence[str]  # tuples, dicts and objects
     indices: Sequence[str]  # arrays of integers
     calls: Sequence[str]  # patterns such as "flip({}, lengths)", from elsewhere in the file
     slices: Sequence[str]
@@ -65,7 +66,7 @@ SLOPES = {
     "(1 - {0} ** 2)": "the slope of a tanh whose output is {0}",
     "(1 - np.tanh({0}) ** 2)": "the slope of a tanh whose input is {0}",
 }
-FACTORS = {"{0}": "{0}", "(1 - {0})": "1 - {0}", "(1 / {0})": "1 / {0}"}
+FACTORS = {own: own for own in ("{0}", "(1 - {0})", "(1 / {0})", "(1 / (1 - {0}))")}
 
 
 def edits(site: Site, scope: Scope) -> Iterator[Edit]:
@@ -78,8 +79,8 @@ def edits(site: Site, scope: Scope) -> Iterator[Edit]:
                 slip, detail = "wrong_loop", "Check where it starts and ends, and its direction."
             text = text if isinstance(node, ast.Slice) else f"({text})"
             yield Edit(frame.replace(HOLE, text), slip, detail, cost, node.lineno)
-    for changes, slip, detail, cost, line in _joint_changes(root, scope):
-        yield Edit(text_with(root, changes), slip, detail, cost, line)
+    for several, slip, detail, cost, line in _joint_changes(root, scope):
+        yield Edit(text_with(root, several), slip, detail, cost, line)
 
 
 def _statement_edits(site: Site, scope: Scope) -> Iterator[Edit]:
@@ -131,8 +132,18 @@ def _statement_edits(site: Site, scope: Scope) -> Iterator[Edit]:
                     yield Edit(new, slip, f"The value does not belong at {name}.", cost, line, True)
         for a, b in itertools.combinations(getattr(target, "elts", ()), 2):
             detail = f"They are {ast.unparse(a)} and {ast.unparse(b)}."
-            yield Edit(text_with(statement, {a: b, b: a}), "swapped", detail, 1, line, True)
+            yield Edit(text_with(statement, {a: b, b: a}), "swapped", detail, 1.2, line, True)
     call = getattr(statement, "value", None)
+    if isinstance(call, ast.Tuple) and site.node is call.elts[0]:  # its entries are separate sites
+        for a, b in itertools.combinations(call.elts, 2):
+            yield Edit(
+                text_with(statement, {a: b, b: a}),
+                "swapped",
+                "They are two of its entries.",
+                1,
+                line,
+                True,
+            )
     if (
         isinstance(statement, ast.Expr)
         and isinstance(call, ast.Call)
@@ -143,9 +154,8 @@ def _statement_edits(site: Site, scope: Scope) -> Iterator[Edit]:
 
 
 def _node_changes(root: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, list[Change]]]:
-    inner_factors = {
-        side for node in ast.walk(root) if _is_product(node) for side in (node.left, node.right)
-    }  # type: ignore[attr-defined]
+    products: list[Any] = [node for node in ast.walk(root) if _is_product(node)]
+    inner_factors = {side for node in products for side in (node.left, node.right)}
     for node in (node for node in ast.walk(root) if isinstance(node, ast.expr)):
         changes = list(_small_changes(node))
         if value := scope.describe(node):
@@ -153,7 +163,7 @@ def _node_changes(root: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, list
             if node not in inner_factors and (value.is_gradient or node is root):
                 changes += _factor_changes(node, value, scope, 0 if _is_product(node) else 0.5)
             if node is root or (value.is_gradient and isinstance(node, ATOMS | ast.BinOp)):
-                changes += _term_changes(value, scope, node is root)
+                changes += _term_changes(value, scope, node is root, not isinstance(node, ast.Call))
         elif node is root:
             text = ast.unparse(node)
             changes += [
@@ -168,11 +178,14 @@ def _node_changes(root: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, list
             changes += [(own, "wrong_value", "", 1.2) for own in scope.iterables]
         elif isinstance(node, ast.Constant) and type(node.value) in (int, float):
             changes += [
-                (own, "wrong_value", f"Look again at the {node.value}.", 1.3)
+                (own, "wrong_value", f"Look again at the {node.value!r}.", 1.3)
                 for own in ("0", "1", "2", "-np.inf")
             ]
         elif isinstance(node, ast.Name) and node.id in scope.iterables:
             changes.append((f"{node.id}[::-1]", "wrong_order", f"Look again at {node.id}.", 0.9))
+        elif isinstance(node, ast.Name):  # such as one direction's cache for the other's
+            alike = (own for own in scope.containers if node.id in scope.containers)
+            changes += [(own, "wrong_value", f"Look again at {node.id}.", 1) for own in alike]
         yield node, changes
         if isinstance(node, ast.Subscript):
             yield from _index_changes(node.slice, scope)
@@ -189,6 +202,9 @@ def _small_changes(node: ast.expr) -> Iterator[Change]:
         slip = "wrong_operation" if isinstance(node.op, ast.Pow) else slip
         for kept, dropped in ((a, node.right), (b, node.left)):
             yield kept, slip, f"Look again at {ast.unparse(dropped)}.", 1
+        yield from (
+            (own, "wrong_operation", "Check its brackets.", 1.1) for own in _regrouped(node)
+        )
         for sign in "+-*/":
             yield f"{a} {sign} {b}", "wrong_operation", f"Look again at {ast.unparse(node)}.", 1.2
     elif isinstance(node, ast.UnaryOp):
@@ -201,6 +217,18 @@ def _small_changes(node: ast.expr) -> Iterator[Change]:
         yield from ((ast.unparse(own), "wrong_value", "", 1.2) for own in (node.body, node.orelse))
     elif isinstance(node, ast.Call):
         yield from _call_changes(node)
+
+
+def _regrouped(node: ast.BinOp) -> Iterator[str]:
+    """(a + b) * m for a * m + b, and the other way round."""
+    for one, other in ((node.left, node.right), (node.right, node.left)):
+        if isinstance(one, ast.BinOp):
+            b, sides = ast.unparse(other), (ast.unparse(one.left), ast.unparse(one.right))
+            for a, m in (sides, sides[::-1]):
+                if isinstance(node.op, ast.Add) and isinstance(one.op, ast.Mult):
+                    yield f"(({a}) + ({b})) * ({m})"
+                elif isinstance(node.op, ast.Mult) and isinstance(one.op, ast.Add):
+                    yield f"({a}) * ({b}) + ({m})"
 
 
 def _call_changes(node: ast.Call) -> Iterator[Change]:
@@ -232,12 +260,12 @@ def _call_changes(node: ast.Call) -> Iterator[Change]:
 
 def _respellings(subscripts: str) -> Iterator[str]:
     """With two letters exchanged in one operand, or one letter changed."""
-    letters = [k for k, letter in enumerate(subscripts) if letter.isalpha()]
-    for i, j in itertools.combinations(letters, 2):
-        if subscripts[i : j + 1].isalpha():
-            yield f"{subscripts[:i]}{subscripts[j]}{subscripts[i + 1 : j]}{subscripts[i]}{subscripts[j + 1 :]}"
-    for k, letter in itertools.product(letters, sorted({subscripts[k] for k in letters})):
-        yield subscripts[:k] + letter + subscripts[k + 1 :]
+    letters = {k: letter for k, letter in enumerate(subscripts) if letter.isalpha()}
+    pairs = [(i, j) for i, j in itertools.combinations(letters, 2) if subscripts[i:j].isalpha()]
+    changes = [{i: letters[j], j: letters[i]} for i, j in pairs]
+    changes += [{k: letter} for k in letters for letter in sorted(set(letters.values()))]
+    for change in changes:
+        yield "".join(change.get(k, own) for k, own in enumerate(subscripts))
 
 
 def _index_changes(index: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, list[Change]]]:
@@ -246,7 +274,16 @@ def _index_changes(index: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, li
         detail = f"Look again at the index {text}."
         if isinstance(node, ast.Slice):
             other_side = ast.unparse(ast.Slice(node.upper, node.lower))
-            slices = [other_side, ":", ":-1", "1:", "::-1", *scope.slices, *scope.indices]
+            slices = [
+                other_side,
+                ":",
+                ":-1",
+                "1:",
+                "::-1",
+                *scope.slices,
+                *(f"np.arange({n})" for own in scope.values for n in own.shape[:1] if text == ":"),
+                *scope.indices,
+            ]
             yield node, [(own, "wrong_index", detail, 1) for own in slices]
             for bound in filter(None, (node.lower, node.upper)):
                 yield from _index_changes(bound, scope)
@@ -259,19 +296,17 @@ def _index_changes(index: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, li
 
 
 def _array_changes(node: ast.expr, value: Value, scope: Scope) -> Iterator[Change]:
-    text = f"({value.text})"
-    is_atom = isinstance(node, ATOMS)
-    for other in scope.values:
-        if (other.shape, other.is_gradient) == (value.shape, value.is_gradient):
-            yield other.text, "wrong_value", f"Look again at {value.text}.", 1.1 if is_atom else 1.8
-            if isinstance(node, ast.Subscript):  # h[t - 1] is the last step when t is 0
-                for step in (own for own in scope.integers if f"[{own} - 1]" in text):
-                    yield (
-                        f"{text} if {step} else {other.text}",
-                        "wrong_index",
-                        f"{value.text} is wrong at step 0.",
-                        1.2,
-                    )
+    text, again = f"({value.text})", f"Look again at {value.text}."
+    for other in (own for own in scope.values if own.shape == value.shape):
+        is_alike = other.is_gradient == value.is_gradient
+        if isinstance(node, ATOMS):
+            yield other.text, "wrong_value", again, 1.1 if is_alike else 1.5
+        elif is_alike:
+            yield other.text, "wrong_value", again, 1.8
+        for step in scope.integers:  # h[t - 1] is the last step when t is 0
+            if is_alike and value.text.endswith(f"[{step} - 1]"):
+                detail = f"{value.text} is wrong at step 0."
+                yield f"{text} if {step} > 0 else {other.text}", "wrong_index", detail, 1.2
     if len(value.shape) > 1:
         detail = f"Look again at {value.text}."
         yield f"{text}.swapaxes(-1, -2)", "transposed", detail, 1
@@ -284,7 +319,7 @@ def _array_changes(node: ast.expr, value: Value, scope: Scope) -> Iterator[Chang
                 f"{value.text} is one term of a sum.",
                 1.5,
             )
-    yield f"-{text}", "wrong_operation", "Check its sign.", 1.3
+    yield f"-{text}", "wrong_operation", "Check its sign.", 1.9
     yield f"0 * {text}", "extra_term", f"Look again at {value.text}.", 1.6
     if not value.is_gradient:
         for pattern in ("np.tanh({})", "1 - {}", "{} ** 2"):
@@ -329,9 +364,9 @@ def _factor_changes(node: ast.expr, product: Value, scope: Scope, extra: float) 
     for count in sorted({n for value in scope.values for n in value.shape} - {0, 1}):
         for pattern in ("{}", "(1 / {})", "{} ** 0.5", "{} ** -0.5"):
             detail = f"It is a constant, which depends on an axis of length {count}."
-            yield f"{text} * {pattern.format(count)}", "missing_factor", detail, 1.6 + extra
+            yield f"{text} * {pattern.format(count)}", "missing_factor", detail, 1.8 + extra
     for constant in ("2", "0.5"):
-        yield f"{text} * {constant}", "missing_factor", "It is a constant.", 1.6 + extra
+        yield f"{text} * {constant}", "missing_factor", "It is a constant.", 1.8 + extra
 
     # Take out all the factors that are made of one value, as a slope is, and put in a slope.
     made_of = {own: _atoms(own, scope) for own in factors}
@@ -350,7 +385,7 @@ def _factor_changes(node: ast.expr, product: Value, scope: Scope, extra: float) 
             yield rest + pattern.format(value.text), "wrong_slope", detail, 0.9 if same else 1.05
 
 
-def _term_changes(value: Value, scope: Scope, is_root: bool) -> Iterator[Change]:
+def _term_changes(value: Value, scope: Scope, is_root: bool, is_formula: bool) -> Iterator[Change]:
     detail = "A value has several uses in the forward pass, and one use's gradient is left out."
     text = f"({value.text})"
     gradients = [own for own in scope.values if own.is_gradient]
@@ -378,7 +413,7 @@ def _term_changes(value: Value, scope: Scope, is_root: bool) -> Iterator[Change]
             else []
         )
         yield from ((f"{text} + {term}", "missing_term", detail, 2.5) for term in terms)
-        if g.shape == x.shape:
+        if g.shape == x.shape and is_formula:
             through = f"{x.text} * ({g.text} - ({g.text} * {x.text}).sum(-1, keepdims=True))"
             yield (
                 through,

@@ -1,10 +1,14 @@
-"""Additive attention. At each decoder step, with encoder outputs h_i and the query h_{t-1}:
+"""Additive attention: before each word, take a weighted mean of the encoder's outputs.
 
-e_i     = w . tanh(W_e h_i + b + W_d h_{t-1})      (Eq. 5)
+Those outputs are the values v_i. The decoder's state h_{t-1} is the query, which decides how much
+weight each one gets:
+
+e_i     = w . tanh(W_e v_i + b + W_d h_{t-1})      (Eq. 5)
 alpha   = softmax(e), over the real steps i        (Eq. 4)
-context = sum_i alpha_i h_i                        (Eq. 3)
+context = sum_i alpha_i v_i                        (Eq. 3)
 
-The keys W_e h_i + b are the same at every step, so `remember` computes them once.
+The keys W_e v_i + b are the same for every word. So a decoder calls `remember` once, and then
+`step` for each word. The values are M wide and the keys A wide, and there are S of each.
 """
 
 from collections.abc import Callable, Sequence
@@ -48,8 +52,8 @@ class AttentionGradients(NamedTuple):
 
     d_query: Array  # (B, H)
     d_keys: Array  # (B, S, A)
-    d_values: Any  # the two factors (alpha, d_context), which `remember_backward` multiplies
-    shares: Shares
+    value_factors: Any  # (alpha, d_context): `remember_backward` multiplies them into d_values
+    shares: Shares  # of W_d and w. The decoder adds them up after its loop
 
 
 def attention_hidden(keys: Array, projected: Array) -> Array:
@@ -74,18 +78,19 @@ class AdditiveAttention(Layer):
         self.w = init(hidden_size)
 
     def remember(
-        self, encoded: Array, packing: Packing, place: Indices
+        self, encoded: Array, packing: Packing, decoder_place: Indices
     ) -> tuple[Memory, MemoryCache]:
-        """Lay out encoded: (N, M) as a memory, with sequence b in row place[b].
+        """Lay out encoded: (N, M) as a memory, with sequence b in row decoder_place[b].
 
-        The decoder sorts its batch by the sentences' lengths, and `place` follows that order.
+        `packing` is the encoder's, which sorts the batch by the clips' lengths. The decoder sorts
+        it by the sentences' lengths, and the memory must be in that order.
         """
         xp = array_module(encoded)
         keys, key_cache = self.key.forward(encoded)
-        slots = (place[packing.sequence], packing.time)
+        slots = (decoder_place[packing.sequence], packing.time)
 
         def lay_out(rows: Array) -> Array:
-            grid = xp.zeros((len(place), len(packing.steps), *rows.shape[1:]), rows.dtype)
+            grid = xp.zeros((len(decoder_place), len(packing.steps), *rows.shape[1:]), rows.dtype)
             grid[slots] = rows
             return grid
 
@@ -104,7 +109,7 @@ class AdditiveAttention(Layer):
     def step_backward(self, d_context: Array, cache: Any) -> AttentionGradients:
         """d_context: (B, M). The three equations again, last first."""
         query, values, hidden, weights = cache
-        d_weights = (values @ d_context[:, :, None])[:, :, 0]  # Eq. 3: d_alpha_i = h_i . d_context
+        d_weights = (values @ d_context[:, :, None])[:, :, 0]  # Eq. 3: d_alpha_i = v_i . d_context
         d_scores = softmax_backward(d_weights, weights)  # Eq. 4; 0 on padding, where alpha is 0
         # Eq. 5: e_i = w . hidden_i, so d_w = sum_i d_e_i hidden_i.
         d_w = d_scores.reshape(-1) @ hidden.reshape(d_scores.size, -1)
@@ -113,7 +118,7 @@ class AdditiveAttention(Layer):
         return AttentionGradients(
             d_query=d_projected @ self.W_d.value,
             d_keys=d_keys,
-            d_values=(weights, d_context),  # Eq. 3: d_h_i = alpha_i d_context
+            value_factors=(weights, d_context),  # Eq. 3: d_v_i = alpha_i d_context
             shares=Shares((self.W_d, Outer(d_projected, query)), (self.w, d_w)),
         )
 
@@ -121,7 +126,7 @@ class AdditiveAttention(Layer):
         """Every step read the same memory, so their gradients add. Returns d_encoded: (N, M)."""
         d_keys = sum_over_steps([step.d_keys for step in steps])
         # d_values[b, i] = sum_t alpha[t, b, i] d_context[t, b], in one product for each sequence.
-        weights, d_contexts = zip(*(step.d_values for step in steps), strict=True)
+        weights, d_contexts = zip(*(step.value_factors for step in steps), strict=True)
         d_values = _stack_steps(weights).swapaxes(1, 2) @ _stack_steps(d_contexts)  # (B, S, M)
         # An encoder output is used as a value, and also to make a key.
         return d_values[cache.slots] + self.key.backward(d_keys[cache.slots], cache.key)
@@ -129,7 +134,10 @@ class AdditiveAttention(Layer):
     def forward(
         self, query: Array, encoded: Array, packing: Packing
     ) -> tuple[Array, tuple[MemoryCache, Any]]:
-        """Attend once. query: (B, H). encoded: (N, M), packed. Returns the context: (B, M)."""
+        """Attend just once, outside a decoder.
+
+        query: (B, H). encoded: (N, M), packed. Returns the context: (B, M).
+        """
         memory, memory_cache = self.remember(encoded, packing, np.arange(len(query)))
         context, step_cache = self.step(query, memory)
         return context, (memory_cache, step_cache)

@@ -1,4 +1,4 @@
-"""The decoder's step, h_t = S(h_{t-1}, w_{t-1}, c_t) (Eq. 2): attend, then step the cell.
+"""The decoder's step (Eq. 2): attend, and then step the cell with the word and the context.
 
 It is a cell itself, so the one time loop runs it and carries its gradients back.
 """
@@ -31,7 +31,7 @@ class AttentiveCell(Cell):
     ) -> None:
         self.cell = cell
         self.attention = attention
-        self.context = context
+        self.context = context  # the linear layer W_c, which the context goes through
         self.memory = memory
         self.blocks, self.state_names = cell.blocks, cell.state_names
 

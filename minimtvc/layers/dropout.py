@@ -1,4 +1,7 @@
-"""Inverted dropout: survivors are scaled up in training, so decoding needs no correction."""
+"""Dropout zeroes entries at random in training, so that no unit can rely on any other.
+
+The survivors are scaled up, which keeps the mean. So in decoding it is simply left out.
+"""
 
 from typing import Any, NamedTuple
 

@@ -6,6 +6,9 @@ i = sigmoid(z_i)    f = sigmoid(z_f)    g = tanh(z_g)    o = sigmoid(z_o)
 
 c_t = f * c_{t-1} + i * g
 h_t = o * tanh(c_t)
+
+The cell state c is a memory. The forget gate f says how much of it to keep, the input gate i how
+much of the candidate g to write into it, and the output gate o how much of it to show as h.
 """
 
 from typing import NamedTuple
@@ -13,7 +16,7 @@ from typing import NamedTuple
 from minimtvc.backend import Array, array_module, as_array
 from minimtvc.layers.packing import Packing
 from minimtvc.layers.parameter import Init, Layer
-from minimtvc.layers.shares import Outer
+from minimtvc.layers.shares import Outer, Shares
 from minimtvc.layers.through_time import (
     Cell,
     CellType,
@@ -87,7 +90,7 @@ class LSTMCell(Cell):
         return StepGradients(
             d_input=d_z,
             d_previous=(d_z @ self.W_h.value, d_c_previous),
-            shares={self.W_h: Outer(d_z, cache.h_previous)},
+            shares=Shares((self.W_h, Outer(d_z, cache.h_previous))),
         )
 
 
@@ -130,12 +133,15 @@ class BiLSTM(Layer):
         d_h, d_final = d_output
         H, reverse = self.rightward.hidden_size, cache.leftward.unrolled.packing.reverse
         # Undo the concatenation and the reversal, so that each direction gets its own half.
-        d_final_right = d_final and tuple(part[:, :H] for part in d_final)
-        d_final_left = d_final and tuple(part[:, H:] for part in d_final)
+        d_final_right = d_final_left = None
+        if d_final is not None:
+            d_final_right = tuple(part[:, :H] for part in d_final)
+            d_final_left = tuple(part[:, H:] for part in d_final)
         d_x_right, _ = self.rightward.backward((d_h[:, :H], d_final_right), cache.rightward)
         d_x_left, _ = self.leftward.backward((d_h[:, H:][reverse], d_final_left), cache.leftward)
         # Both directions read x, so their gradients add.
         return d_x_right + d_x_left[reverse]
 
     def backward_to_x(self, d_output: tuple[Array, State | None], cache: BiLSTMCache) -> Array:
+        """As `Recurrent` has it, so that an encoder can hold either layer."""
         return self.backward(d_output, cache)

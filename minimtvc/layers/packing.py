@@ -8,8 +8,11 @@ Packing keeps only their rows, step after step:
     .   b1  c1
     .   b2  .
 
-With `tight=False` the padding keeps its rows: b0 c0 a0 | b1 c1 . | b2 . . That costs more, and
-needs the mask `is_real`, which tells attention and the losses to leave those rows out.
+Here the sorted `order` is b, c, a, and so the `place` of a is 2. Each packed row has a `time`
+(0 0 0 1 1 2) and a `sequence` (b c a b c b).
+
+The usual alternative is to keep the padding's rows, which `tight=False` does. That costs more,
+and needs the mask `is_real`, which tells attention and the losses to leave those rows out.
 """
 
 from collections.abc import Iterable
@@ -39,14 +42,14 @@ class Packing:
         self.steps = [slice(int(starts[t]), int(starts[t + 1])) for t in range(len(live))]
 
         # One entry for each packed row:
-        self.time, place = np.nonzero(live)
-        self.sequence = self.order[place]
-        self.is_real = running[self.time, place]
+        self.time, column = np.nonzero(live)
+        self.sequence = self.order[column]
+        self.is_real = running[self.time, column]
         mirrored_time = np.where(
             self.is_real, self.lengths[self.sequence] - 1 - self.time, self.time
         )
         # rows[reverse] turns each sequence round within its own length. Twice restores it.
-        self.reverse = starts[mirrored_time] + place
+        self.reverse = starts[mirrored_time] + column
         # rows[last] is each sequence's last real step, in batch order.
         self.last = starts[self.lengths - 1] + self.place
 

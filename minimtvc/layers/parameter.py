@@ -11,14 +11,14 @@ from numpy.typing import DTypeLike
 from minimtvc.backend import Array, array_module, to_host
 
 
-class Buffer:
-    """An array that a layer holds. Unless it is a `Parameter`, training leaves it alone."""
+class HeldArray:
+    """An array that a layer holds. Training changes it only if it is a `Parameter`."""
 
     def __init__(self, value: Array) -> None:
         self.value = value
 
 
-class Parameter(Buffer):
+class Parameter(HeldArray):
     """A weight array and its gradient. Every use of the weight adds into `grad`."""
 
     @cached_property
@@ -76,8 +76,8 @@ def named_parameters(*holders: object) -> dict[str, Parameter]:
     return {path: parameter for parameter, path in paths.items()}
 
 
-def _walk(holder: object, path: str) -> Iterator[tuple[str, Buffer]]:
-    if isinstance(holder, Buffer):
+def _walk(holder: object, path: str) -> Iterator[tuple[str, HeldArray]]:
+    if isinstance(holder, HeldArray):
         yield path.lstrip("."), holder
     elif isinstance(holder, Layer):
         yield from _walk(vars(holder), path)

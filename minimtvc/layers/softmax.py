@@ -64,7 +64,7 @@ def cross_entropy_backward(
 
 
 class CrossEntropy(Layer):
-    """Softmax, then the mean of -log p(target) over the real rows."""
+    """Softmax of the scores, or logits, and then the mean of -log p(target) over the real rows."""
 
     def forward(
         self, logits: Array, targets: Indices, is_real: Array | None = None

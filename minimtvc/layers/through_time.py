@@ -1,4 +1,8 @@
-"""Backpropagation through time for any cell: what a cell is, the time loop, and the way back."""
+"""Backpropagation through time for any cell: what a cell is, the time loop, and the way back.
+
+B counts the sequences that are still running, and N the packed rows of all the steps. H is a
+state's width. `xp` is the array library, which you can read as `np`.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
@@ -36,7 +40,7 @@ class Cell(Layer, ABC):
     arrives already projected: the layer around the cell does that for all steps at once.
     """
 
-    blocks: int = 1  # G
+    blocks: int = 1  # G: how many H-wide blocks z_x has, which is 4 for an LSTM
     state_names: tuple[str, ...] = ("h",)
 
     @abstractmethod
@@ -90,11 +94,12 @@ def backprop_through_time(d_outputs: State, unrolled: Unrolled) -> GradientsThro
     d_states = tuple(part.copy() for part in d_outputs)
     steps: list[StepGradients] = []
     for rows, cache in zip(reversed(packing.steps), reversed(caches), strict=True):
-        d_state = take(d_states, rows)
+        d_state = take(d_states, rows)  # views, so adding to them adds to d_states
         if steps:
             # A state is used twice, as an output and by the next step, so two gradients add.
             # A sequence that ends here has no next step, and gets no carry.
-            for total, carry in zip(d_state, steps[-1].d_previous, strict=True):
+            next_step = steps[-1]
+            for total, carry in zip(d_state, next_step.d_previous, strict=True):
                 total[: len(carry)] += carry
         steps.append(cell.step_backward(d_state, cache))
     steps.reverse()
@@ -103,7 +108,7 @@ def backprop_through_time(d_outputs: State, unrolled: Unrolled) -> GradientsThro
 
 
 def only_through(part: int, gradient: Array, states: State) -> State:
-    """The `d_outputs` of a run of which the loss reads just one part of the state, such as h."""
+    """The `d_outputs` of a run of which the loss reads just one part of the state. Part 0 is h."""
     xp = array_module(gradient)
     return tuple(gradient if k == part else xp.zeros_like(s) for k, s in enumerate(states))
 
@@ -136,6 +141,17 @@ class Recurrent(Layer):
         h, final = unrolled.states[0], take(unrolled.states, packing.last)
         return (h, final), RecurrentCache(input_cache, unrolled)
 
+    def gradients_through_time(
+        self, d_output: tuple[Array, State | None], cache: RecurrentCache
+    ) -> GradientsThroughTime:
+        """Every step's gradients, with nothing added to the weights yet."""
+        d_h, d_final = d_output
+        d_states = only_through(0, d_h.copy(), cache.unrolled.states)
+        if d_final is not None:  # the final state is a second use of each sequence's last row
+            for d_part, d_final_part in zip(d_states, d_final, strict=True):
+                d_part[cache.unrolled.packing.last] += d_final_part
+        return backprop_through_time(d_states, cache.unrolled)
+
     def backward(
         self, d_output: tuple[Array, State | None], cache: RecurrentCache
     ) -> tuple[Array, State]:
@@ -143,12 +159,7 @@ class Recurrent(Layer):
 
         Returns d_x: (N, D) and d_initial: each part (B, H).
         """
-        d_h, d_final = d_output
-        d_states = only_through(0, d_h.copy(), cache.unrolled.states)
-        if d_final is not None:  # the final state is a second use of each sequence's last row
-            for d_part, d_final_part in zip(d_states, d_final, strict=True):
-                d_part[cache.unrolled.packing.last] += d_final_part
-        gradients = backprop_through_time(d_states, cache.unrolled)
+        gradients = self.gradients_through_time(d_output, cache)
         add_shares(step.shares for step in gradients.steps)
         return self.input.backward(gradients.d_inputs, cache.input), gradients.d_initial
 

@@ -11,40 +11,44 @@ from minimtvc.layers import BiLSTM, Dropout, Embedding, Init, Layer, Linear, Pac
 from minimtvc.layers.dropout import NO_DROPOUT, DropoutCache
 from minimtvc.layers.linear import LinearCache
 from minimtvc.layers.packing import Sequences
-from minimtvc.layers.parameter import Buffer
+from minimtvc.layers.parameter import HeldArray
 from minimtvc.layers.through_time import State
 
-# The standard deviation that features are given. Inception-v4's own is 0.38, so the paper's
-# learning rates and initial weights suit any features that are scaled to about that.
-SPREAD = 1 / 3
+
+class Encoding(NamedTuple):
+    outputs: Array  # (N, M), packed
+    final: State  # each part (B, M)
+    packing: Packing
 
 
-class FrameStatistics(NamedTuple):
-    """What turns a frame into (frame - mean) / scale.
+class EncoderCache(NamedTuple):
+    embedding: Any
+    dropout: DropoutCache
+    recurrent: Any
 
-    An image network's features have a large part in common. Left in, it drives the LSTM's
-    gates to 0 or 1 for every clip alike, and then no gradient teaches it to tell clips apart.
-    """
 
-    mean: Buffer  # (F,)
-    scale: Buffer  # (F,)
+class Encoder(Layer):
+    def __init__(
+        self, embedding: "FrameEmbedding | Embedding", recurrent: BiLSTM | Recurrent
+    ) -> None:
+        self.embedding = embedding
+        self.recurrent = recurrent
 
-    @classmethod
-    def of(cls, clips: Iterable[Array]) -> Self:
-        """Measure the frames of the training clips, each (frames, F)."""
-        count, mean, squares = 0, 0.0, 0.0  # squares: the sum of squared distances from the mean
-        for clip in clips:  # one at a time, since they may not all fit in memory
-            n, shift = len(clip), clip.mean(axis=0, dtype=float) - mean
-            squares += n * clip.var(axis=0, dtype=float) + shift**2 * n * count / (n + count)
-            count += n
-            mean += shift * n / count
-        spread = np.sqrt(np.mean(squares) / count)
-        # All features get one scale, so that one which is nearly always 0 is not blown up.
-        scale = spread / SPREAD if spread > 1e-9 * np.abs(mean).max() else 1
-        return cls(
-            Buffer(np.float32(mean)),
-            Buffer(np.full_like(mean, scale, np.float32)),
-        )
+    def forward(
+        self, source: Sequences, dropout: Dropout = NO_DROPOUT
+    ) -> tuple[Encoding, EncoderCache]:
+        """source: frames (S, B, F) or word ids (S, B), with their lengths."""
+        packing = source.packing()
+        embedded, embedding_cache = self.embedding.forward(packing.pack(source.values))
+        x, dropout_cache = dropout.forward(embedded)
+        (outputs, final), recurrent_cache = self.recurrent.forward(x, packing)
+        cache = EncoderCache(embedding_cache, dropout_cache, recurrent_cache)
+        return Encoding(outputs, final, packing), cache
+
+    def backward(self, d_encoding: tuple[Array, State | None], cache: EncoderCache) -> None:
+        """d_encoding: (d_outputs, d_final), with None for an unused final state."""
+        d_x = self.recurrent.backward_to_x(d_encoding, cache.recurrent)
+        self.embedding.backward(Dropout.backward(d_x, cache.dropout), cache.embedding)
 
 
 class FrameEmbedding(Linear):
@@ -55,7 +59,7 @@ class FrameEmbedding(Linear):
         input_size: int,
         output_size: int,
         init: Init,
-        statistics: FrameStatistics | None = None,
+        statistics: "FrameStatistics | None" = None,
     ) -> None:
         super().__init__(input_size, output_size, init)
         self.statistics = statistics
@@ -85,37 +89,34 @@ class FrameEmbedding(Linear):
         self.add_weight_gradients(d_y, cache)
 
 
-class Encoding(NamedTuple):
-    outputs: Array  # (N, M), packed
-    final: State  # each part (B, M)
-    packing: Packing
+# The standard deviation that features are given. The paper's own features have 0.38, so its
+# learning rates and initial weights suit any that are scaled to about that.
+SPREAD = 1 / 3
 
 
-class EncoderCache(NamedTuple):
-    embedding: Any
-    dropout: DropoutCache
-    recurrent: Any
+class FrameStatistics(NamedTuple):
+    """What turns a frame into (frame - mean) / scale.
 
+    An image network's features have a large part in common. Left in, it drives the LSTM's
+    gates to 0 or 1 for every clip alike, and then no gradient teaches it to tell clips apart.
+    """
 
-class Encoder(Layer):
-    def __init__(
-        self, embedding: FrameEmbedding | Embedding, recurrent: BiLSTM | Recurrent
-    ) -> None:
-        self.embedding = embedding
-        self.recurrent = recurrent
+    mean: HeldArray  # (F,)
+    scale: HeldArray  # (F,)
 
-    def forward(
-        self, source: Sequences, dropout: Dropout = NO_DROPOUT
-    ) -> tuple[Encoding, EncoderCache]:
-        """source: frames (S, B, F) or word ids (S, B), with their lengths."""
-        packing = source.packing()
-        embedded, embedding_cache = self.embedding.forward(packing.pack(source.values))
-        x, dropout_cache = dropout.forward(embedded)
-        (outputs, final), recurrent_cache = self.recurrent.forward(x, packing)
-        cache = EncoderCache(embedding_cache, dropout_cache, recurrent_cache)
-        return Encoding(outputs, final, packing), cache
-
-    def backward(self, d_encoding: tuple[Array, State | None], cache: EncoderCache) -> None:
-        """d_encoding: (d_outputs, d_final), with None for an unused final state."""
-        d_x = self.recurrent.backward_to_x(d_encoding, cache.recurrent)
-        self.embedding.backward(Dropout.backward(d_x, cache.dropout), cache.embedding)
+    @classmethod
+    def of(cls, clips: Iterable[Array]) -> Self:
+        """Measure the frames of the training clips, each (frames, F)."""
+        count, mean, squares = 0, 0.0, 0.0  # squares: the sum of squared distances from the mean
+        for clip in clips:  # one at a time, since they may not all fit in memory
+            n, shift = len(clip), clip.mean(axis=0, dtype=float) - mean
+            squares += n * clip.var(axis=0, dtype=float) + shift**2 * n * count / (n + count)
+            count += n
+            mean += shift * n / count
+        spread = np.sqrt(np.mean(squares) / count)
+        # All features get one scale, so that one which is nearly always 0 is not blown up.
+        scale = spread / SPREAD if spread > 1e-9 * np.abs(mean).max() else 1
+        return cls(
+            HeldArray(np.float32(mean)),
+            HeldArray(np.full_like(mean, scale, np.float32)),
+        )

@@ -2,6 +2,13 @@
 
 An encoder reads frames or words, and a decoder writes a sentence. A link joins the two: it takes
 the decoder's cell, and returns the cell to unroll and that cell's first state.
+
+The captioner with attention is made of these parts. Each frame arrives as F numbers, its features,
+from a fixed image network. There are V words, embeddings are E wide, and states H wide.
+
+    Encoder        Linear F -> E, dropout, and a BiLSTM whose outputs are M = 2H wide
+    AttentionLink  a Bridge 2H -> H, AdditiveAttention with keys A = H wide, and W_c: 2H -> 4H
+    WordDecoder    Embedding V -> E, dropout, an LSTM, dropout, Linear H -> V, and CrossEntropy
 """
 
 from collections.abc import Sequence
@@ -100,8 +107,8 @@ class Bridge(Layer):
 
     def forward(self, final: State) -> tuple[State, tuple[LinearCache, ...]]:
         pairs = zip(self.to_part.values(), final, strict=True)
-        initial, caches = zip(*(linear.forward(part) for linear, part in pairs), strict=True)
-        return initial, caches
+        results = [linear.forward(part) for linear, part in pairs]
+        return tuple(part for part, _ in results), tuple(cache for _, cache in results)
 
     def backward(self, d_initial: State, caches: tuple[LinearCache, ...]) -> State:
         triples = zip(self.to_part.values(), d_initial, caches, strict=True)

@@ -62,7 +62,8 @@ class WordDecoder(Layer):
     ) -> tuple[Array, WordDecoderCache]:
         """sentences: word ids (T, B), the end token included. Returns the loss per word."""
         packing = sentences.packing()
-        # The link gives the first state and, with attention, a cell that attends at every step.
+        # The link gives the first state. With attention it also wraps the LSTM's cell in an
+        # `AttentiveCell`, and so the loop is run here, and not by `self.lstm.forward`.
         (cell, initial), link_cache = self.link.forward(self.lstm.cell, encoding, packing.place)
 
         # Teacher forcing: step t reads the true word t - 1. All inputs are known in
@@ -75,8 +76,9 @@ class WordDecoder(Layer):
 
         unrolled = unroll(cell, z_x, packing, initial)
 
-        h, output_dropout = dropout.forward(unrolled.states[0])
-        logits, output_cache = self.output.forward(h)
+        h, *_ = unrolled.states
+        dropped, output_dropout = dropout.forward(h)
+        logits, output_cache = self.output.forward(dropped)
         loss, loss_cache = self.loss.forward(logits, packing.pack(targets), packing.is_real)
         return loss, WordDecoderCache(
             link_cache,
@@ -100,6 +102,7 @@ class WordDecoder(Layer):
 
         d_x = self.lstm.input.backward(gradients.d_inputs, cache.input)
         self.embedding.backward(Dropout.backward(d_x, cache.input_dropout), cache.embedding)
+        # The encoder's gradient comes from the first state, and from each step's attention.
         return self.link.backward(gradients.d_initial, gradients.steps, cache.link)
 
     def step(self, cell: Cell, words: Indices, previous: State) -> tuple[Array, State]:

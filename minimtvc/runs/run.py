@@ -13,7 +13,7 @@ from minimtvc.data.tables import FilePath, read_text
 from minimtvc.data.vocabulary import TOKENIZERS
 from minimtvc.errors import InputError
 from minimtvc.layers.attention import AttentionType
-from minimtvc.layers.parameter import Buffer
+from minimtvc.layers.parameter import HeldArray
 from minimtvc.layers.through_time import CellType
 from minimtvc.models import FrameStatistics, Model
 from minimtvc.models.multitask import TASKS
@@ -75,7 +75,7 @@ class Run:
         statistics = None
         if self.provenance and self.config.data.standardize:
             statistics = FrameStatistics(
-                *map(Buffer, np.ones((2, self.provenance.width), np.float32))
+                *map(HeldArray, np.ones((2, self.provenance.width), np.float32))
             )
         model = Model(blank, tasks or trained, frame_statistics=statistics, **self._custom)
         read_into(model_arrays(model), self.checkpoint)

@@ -14,7 +14,10 @@ def global_norm(parameters: Iterable[Parameter]) -> Array:
 
 
 def clip_gradients(parameters: Iterable[Parameter], norm: float, max_norm: float) -> None:
-    """Shorten the gradient to `max_norm`. One factor for all tensors keeps its direction."""
+    """Shorten the gradient to `max_norm`. One factor for all tensors keeps its direction.
+
+    A gradient that has exploded on its way back through time would throw the weights far away.
+    """
     if norm > max_norm:
         for parameter in parameters:
             parameter.grad *= max_norm / norm
@@ -36,6 +39,7 @@ def adam_update(
     square += (1 - beta2) * (grad * grad - square)
     # Both averages start at 0, so at first they are too small by the factor 1 - beta ** step.
     spread = array_module(value).sqrt(square / (1 - beta2**step)) + epsilon
+    # Dividing by the gradient's usual size gives every weight steps of about the learning rate.
     value -= learning_rate / (1 - beta1**step) * mean / spread
 
 

@@ -1,7 +1,14 @@
-"""Alternating training (3.5): each task in turn gets a block of mini-batches.
+"""Alternating training: each task in turn gets a block of mini-batches.
 
-The trainer knows no task by name and touches no file. All that it does follows from the seed
-and from how many updates each task has had, which is why a run can resume exactly.
+Section and equation numbers, here and in the models, are those of Pasunuru and Bansal,
+"Multi-Task Video Captioning with Video and Entailment Generation" (2017). This is its 3.5.
+
+A task is a graph and its examples. For captioning the graph is `Seq2Seq` (models/seq2seq.py), and
+a batch is a `Pairs` of padded frames (S, B, F) and padded word ids (T, B). A graph's `forward`
+returns the loss and a cache: the values that its `backward` will need.
+
+All that the trainer does follows from the seed and from how many updates each task has had,
+which is why a run can resume exactly.
 """
 
 import functools
@@ -48,7 +55,10 @@ class Task:
         return math.ceil(len(self.examples) / batch_size)
 
     def batch(self, update: int, batch_size: int, seed: int) -> Any:
-        """The batch of this task's update number `update`, counted from 0."""
+        """The batch of this task's update number `update`, counted from 0.
+
+        An epoch is one pass over all the examples, and each has its own random order.
+        """
         epoch, place = divmod(update, self.batches_per_epoch(batch_size))
         order = _shuffled(len(self.examples), derive_seed(seed, self.name, "epoch", epoch))
         return self.examples.batch(order[place * batch_size : (place + 1) * batch_size])
@@ -123,6 +133,7 @@ class Trainer:
             self.dropout, derive_seed(self.seed, task.name, "dropout", optimizer.updates)
         )
 
+        # Forward, backward, and then the optimiser's step. The rest is bookkeeping.
         task.graph.zero_grad()
         with np.errstate(over="ignore", invalid="ignore"):  # reported below, by name
             loss, cache = task.graph.forward(batch, dropout)

@@ -29,7 +29,7 @@ class Result:
 
     @property
     def line(self) -> int | None:
-        return self.location and self.location.line
+        return self.location.line if self.location else None
 
     @property
     def _shown(self) -> Location | None:

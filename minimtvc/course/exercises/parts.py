@@ -97,7 +97,7 @@ class AttentionPart:
             def remember_backward(self, steps: Sequence[Any], cache: MemoryCache) -> Array:
                 """The student's d_values are whole arrays, and not two factors."""
                 d_keys = sum_over_steps([step.d_keys for step in steps])[cache.slots]
-                d_values = sum_over_steps([step.d_values for step in steps])[cache.slots]
+                d_values = sum_over_steps([step.value_factors for step in steps])[cache.slots]
                 return d_values + self.key.backward(d_keys, cache.key)
 
         OwnAttention.__name__ = name
