@@ -16,6 +16,7 @@ import warnings
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import redirect_stdout
+from dataclasses import replace
 from io import StringIO
 from typing import Any, ParamSpec
 
@@ -81,7 +82,8 @@ def locate_backward(subject: Subject, report: Report) -> Location | None:
     if found and (
         found.mends_all or first is None or (is_credible and found.suspect.event == first)
     ):
-        return trace.location(found.suspect.event, found.edit, found.marks)
+        location = trace.location(found.suspect.event, found.edit, found.marks)
+        return replace(location, mends_all=found.mends_all)
     if first is None:
         return None
     if (incomplete := trace.incomplete_input(first)) is not None:
@@ -223,10 +225,14 @@ class BackwardTrace:
         steps = [
             f"{n} = {variables[n]}" for n in site.loop_variables if type(variables.get(n)) is int
         ]
+        right_lines = [line for line, own in verdicts.items() if own == {True}]
+        computing = (self.sites[self.site_at(k)] for k, own in enumerate(self.gradients) if own)
+        lines = {own.node.lineno for own in computing if own.function is site.function}
         return _location(
             site,
             edit,
-            right_lines=[line for line, own in verdicts.items() if own == {True}],
+            right_lines,
+            progress=len(right_lines) / max(len(lines), 1),
             gradient_of=named and (named.text, named.line),
             step=", ".join(steps) if event == self.first_wrong else "",
         )
@@ -275,7 +281,7 @@ def locate_forward(forward: Callable[[], Any], expected: Any) -> Location | None
         return all(_agree(results.get(name), own) for name, own in truth.items())
 
     found = program.best_edit(suspects, score, 1, lambda _: False)
-    return found and _location(program.sites[found.suspect.site], found.edit)
+    return found and _location(program.sites[found.suspect.site], found.edit, mends_all=True)
 
 
 def _true_mark(subject: Subject, upstream: Array, name: str) -> Any:
