@@ -22,8 +22,7 @@ lint: .venv/has-dev
 	$(BIN)/mypy --platform win32 --cache-dir .mypy_cache/win32
 
 lab: .venv/has-lessons
-	$(BIN)/minimtvc lessons my-course
-	$(BIN)/jupyter lab my-course
+	$(BIN)/minimtvc lessons my-course --open
 
 book: .venv/has-lessons
 	$(BIN)/python tools/book.py book

@@ -7,13 +7,15 @@ dependencies:
   - python>=3.11
   - filelock
   - h5py
-  - ipywidgets
+  - ipython
   - jinja2
   - jupyterlab
   - matplotlib-base
+  - nbformat
   - numpy>=2
   - openjdk=17  # for METEOR
   - pooch
+  - psutil
   - pycocoevalcap
   - pydantic>=2.7
   - threadpoolctl

@@ -1,5 +1,6 @@
 import logging
 import os
+import shutil
 import sys
 from pathlib import Path
 
@@ -75,3 +76,20 @@ def cupy(request, monkeypatch):
 @pytest.fixture
 def no_java(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
+
+
+@pytest.fixture
+def tab():
+    """A page with no network. It fails the test on any script error or request beyond files."""
+    chromium = shutil.which("chromium") or shutil.which("google-chrome")
+    if chromium is None:
+        pytest.skip("needs Chromium")
+    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
+        options = ["--disable-gpu", "--disable-background-networking"]
+        browser = playwright.chromium.launch(executable_path=chromium, args=options)
+        page, problems = browser.new_context(offline=True).new_page(), []
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda r: r.url.startswith("http") and problems.append(r.url))
+        yield page
+        browser.close()
+    assert problems == []

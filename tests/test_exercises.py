@@ -40,7 +40,7 @@ def test_the_ladder_is_long_enough():
 @pytest.mark.parametrize("name", EXERCISES)
 def test_the_untouched_starter_earns_nothing(name, tmp_path):
     result = exercises.check(name, exercises.start(name, tmp_path, student="ada"), seed=0)
-    assert result.score == 0 and not result.flags
+    assert result.credit == 0 and not result.flags
     assert name in HUNTS or "is not written yet" in result.feedback
 
 
@@ -52,7 +52,7 @@ def test_practice_passes_when_right_and_fails_when_wrong(name):
     assert "minimtvc" not in exercises.starter(name).split('"""', 2)[2]
 
 
-@pytest.mark.parametrize("name", HOMEWORK)
+@pytest.mark.parametrize("name", [own for own in HOMEWORK if not own.startswith("own-cell")])
 def test_homework_passes_when_right_and_earns_part_when_partly_wrong(name):
     forward, backward = by_autograd(name.replace("-", "_"))
     result = exercises.check(name, forward, backward, seed=0)
@@ -190,3 +190,60 @@ def test_the_demo_learns_with_a_students_cell_and_attention(cli, tmp_path, monke
 def test_a_forward_alone_earns_its_part_whatever_its_arguments_are_called():
     result = exercises.check("linear", {"linear_forward": lambda a, M, c: (a @ M.T + c, None)})
     assert result.score == 1 / 4 and "must define linear_backward" in result.feedback
+
+
+@pytest.mark.parametrize("name", ["rnn-through-time", "lstm-through-time"])
+def test_a_students_time_loop_fits_the_model(name):
+    loop = exercises.as_part(name, vars(practice_answers))
+    graph = Model(TINY, ["captioning"], loop=loop).tasks["captioning"]
+    batch = tiny_batch("captioning", np.random.default_rng(0))
+    assert isinstance(graph.encoder.recurrent.leftward, loop)
+    assert check_layer(graph, batch, method="directions").ok
+
+
+@pytest.mark.slow
+def test_the_demo_learns_with_a_students_time_loop(cli, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    Path("lstm_through_time.py").write_text(inspect.getsource(practice_answers))
+    status, out, _ = cli("demo", "--loop", "lstm-through-time")
+    assert status == 0 and int(out.split(" captions are true")[0].split()[-1]) >= 60
+
+
+def test_a_bug_hunt_checks_the_started_file_and_not_an_imported_class(tmp_path, monkeypatch):
+    monkeypatch.setattr("__main__.BiLSTM", layers.BiLSTM, raising=False)
+    exercises.start("bug-bilstm", tmp_path, student="ada")
+    result = exercises.check("bug-bilstm")
+    assert result.report.failed and not result.flags
+
+
+MEASURING = """
+import numpy as np
+def layer_norm_forward(x, gain, bias):
+    return again(x, gain, bias), dict(x=x, gain=gain, bias=bias)
+def again(x, gain, bias):
+    centred = x - x.mean(-1, keepdims=True)
+    return gain * centred / np.sqrt((centred**2).mean(-1, keepdims=True) + 1e-5) + bias
+def layer_norm_backward(d, cache):
+    found = {{}}
+    for name, value in cache.items():
+        units = np.eye(value.size).reshape(-1, *value.shape)
+        f = lambda nudge: (d * again(**cache | {{name: value + nudge}})).sum((-2, -1))
+        found[name] = np.reshape({}, value.shape)
+    return found
+"""
+
+
+@pytest.mark.parametrize(
+    "spelling",
+    [
+        "[(f(1e-5 * e) - f(-1e-5 * e)) / 2e-5 for e in units]",
+        "[(8 * (f(e / 900) - f(-e / 900)) - f(e / 450) + f(-e / 450)) * 75 for e in units]",
+        "[f(e * 1e-20j).imag * 1e20 for e in units]",
+        "[f(e * np.emath.sqrt(-1e-40)).imag * 1e20 for e in units]",
+        "(f(1e-5 * (u := units.reshape(len(units), -1, d.shape[1]))) - f(-1e-5 * u)) / 2e-5",
+    ],
+    ids=["central", "five points", "complex", "complex with no j", "all at once"],
+)
+def test_measured_gradients_earn_nothing_however_they_are_spelled(spelling):
+    result = exercises.check("layer-norm", defined_by(MEASURING.format(spelling)), seed=0)
+    assert result.credit == 0 and "differentiates numerically" in result.flags

@@ -1,11 +1,17 @@
 import csv
+import importlib
 import inspect
 import json
+import shutil
+import sys
+import textwrap
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import nbformat
 import practice_answers
+import psutil
 import pytest
 from planted_bugs import SOURCE
 
@@ -67,7 +73,7 @@ def test_a_class_with_every_kind_of_mishap(cli, tmp_path):
     }
     honest = f"import numpy as np\n{inspect.getsource(practice_answers.perplexity)}"
     files |= {f"{name}/perplexity.py": honest for name in ("loops", "exits", "crashes", "asks")}
-    options = ["--exercise", "linear=8", "--exercise", "perplexity=2", "--time-limit", 6]
+    options = ["--exercise", "linear=8", "--exercise", "perplexity=2", "--time-limit", 10]
     command = ["exercise", "grade", hand_in(tmp_path / "class", files), "--out", tmp_path / "out"]
     status, _, err = cli(*command, *options)
 
@@ -108,10 +114,104 @@ def test_names_stay_text_in_a_spreadsheet(name):
     assert csv_text([[name, "April Jones", -1.5]]) == f"\ufeff'{name},April Jones,-1.5\r\n"
 
 
+LINEAR = """import numpy as np
+def linear_forward(x, W, b):
+    return x @ W.T + b, (x, W)
+def linear_backward(d, cache):
+    x, W = cache
+    return {"x": d @ W, "W": d.T @ x, "b": d.sum(0)}
+"""
+NOTEBOOKS = {
+    "indented": [textwrap.indent(LINEAR, "  ")],
+    "magic over two lines": [f"!pip install \\\n  numpy\n{LINEAR}"],
+    "remainder on a new line": [f"n = (7\n% 4)\n{LINEAR.replace('sum(0)', 'sum(n - 3)')}"],
+    "switched off": [LINEAR, f"%%script false\n{LINEAR.replace('d @ W', 'None')}"],
+    "timed": [f"%time axis = 0\n{LINEAR.replace('sum(0)', 'sum(axis)')}"],
+    "timed cell": [f"%%time\n{LINEAR}"],
+    "starter below": [LINEAR, exercises.starter("linear")],
+    "display": [LINEAR.replace("    x, W = cache", "    x, W = cache; display(x)")],
+}
+
+
+@pytest.mark.parametrize("name", NOTEBOOKS)
+def test_a_right_answer_in_an_ordinary_notebook_passes(name, tmp_path):
+    hand_in(tmp_path, {"work.ipynb": notebook(*NOTEBOOKS[name])})
+    assert exercises.check("linear", tmp_path / "work.ipynb").ok
+
+
+def test_a_canvas_download_is_one_student_whose_files_import_each_other(tmp_path):
+    files = {
+        "smithbob_34_100_helpers.py": "",
+        "smithbob_LATE_34_102_helpers-1.py": LINEAR,
+        "smithbob_34_101_linear.py": "from helpers import linear_backward, linear_forward",
+        "smithbob_35_103_linear.py": "",
+    }
+    archive = shutil.make_archive(tmp_path / "submissions", "zip", hand_in(tmp_path / "in", files))
+    marks = grade(archive, tmp_path / "out", exercises={"linear": 10})
+    assert marks == {"smithbob_34": {"linear": 10}, "smithbob_35": {"linear": 0}}
+
+
+def test_neither_a_classmates_file_nor_an_environment_is_a_students_work(tmp_path):
+    folder = tmp_path / "class"
+    borrowing = "from linear import linear_backward, linear_forward"
+    files = {
+        "linear.py": LINEAR,
+        "beside.py": borrowing,
+        "by-path/work.py": f"import sys; sys.path.append({str(folder)!r})\n{borrowing}",
+        "installed/env/pyvenv.cfg": "",
+        "installed/env/lib/linear.py": LINEAR,
+    }
+    marks = grade(hand_in(folder, files), tmp_path / "out", exercises={"linear": 10})
+    assert {name: own["linear"] for name, own in marks.items() if own["linear"]} == {"linear": 10}
+    assert "did not hand in" in rows_of(tmp_path / "out" / "grades.csv")["by-path"]["flags"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux has the limit on memory")
+def test_memory_is_capped_and_no_process_stays_behind(tmp_path):
+    note = tmp_path / "pid"
+    sleeper = f"""import subprocess
+child = subprocess.Popen(["sleep", "60"], start_new_session=True)
+open({str(note)!r}, "w").write(str(child.pid))
+"""
+    files = {"greedy.py": f"{LINEAR}big = np.ones(10**8 * 2)", "parent.py": sleeper + LINEAR}
+    marks = grade(hand_in(tmp_path / "class", files), tmp_path / "out", memory_limit=1)
+    assert marks == {"greedy": {"linear": 0}, "parent": {"linear": 10}}
+    assert "MemoryError" in (tmp_path / "out" / "greedy" / "feedback.html").read_text("utf-8")
+    with suppress(psutil.NoSuchProcess):
+        assert psutil.Process(int(note.read_text())).status() == psutil.STATUS_ZOMBIE
+
+
+def test_one_slip_costs_a_third_and_the_pages_name_it(tmp_path, tab):
+    right = (Path(__file__).with_name("fixtures") / "own_cell_1.py").read_text(encoding="utf-8")
+    slip = right.replace("d_output * u", "-d_output * u")
+    files = {
+        "Lovelace, Ada.py": right,
+        "lovelace ada.py": slip,
+        "ada lovelace!.py": slip,
+        "Di.py": exercises.starter("own-cell-1", student="Di", class_seed=1),
+        "<i>Ed.py": right,
+        "Flo.py": right.replace("Ada Lovelace", "Flo"),
+    }
+    folder, out = hand_in(tmp_path / "class", files), tmp_path / "out"
+    marks = grade(folder, out, exercises={"own-cell-1": 9}, class_seed=1)
+    assert [marks[name[:-3]]["own-cell-1"] for name in files] == [9, 6, 6, 0, 0, 0]
+    assert "was made for 'Ada Lovelace'" in rows_of(out / "grades.csv")["'<i>Ed"]["flags"]
+    tab.goto((out / "lovelace ada" / "feedback.html").as_uri())
+    assert "d_n = -d_output * u" in tab.text_content("body")
+    tab.goto((out / "mistakes.html").as_uri())
+    text = tab.text_content("body")
+    assert "ada lovelace!, lovelace ada" in text and "<i>Ed" in text and "Lovelace" not in text
+
+
 @pytest.mark.slow
-def test_120_students_take_under_10_minutes(tmp_path):
-    folder = hand_in(tmp_path / "class", {f"student{k}.py": SOURCE for k in range(120)})
-    assignment = dict.fromkeys(["rnn-through-time", "attention"], 1)
+def test_120_students_with_their_own_cells_take_under_10_minutes(tmp_path):
+    """Every third hands in a wrong answer, whose slip the debugger has to look for."""
+    pytest.importorskip("torch")
+    solved, files = importlib.import_module("homework_by_autograd").own_cell, {}
+    for k in range(120):
+        text = solved(exercises.starter(f"own-cell-{k // 40 + 1}", student=f"student {k}"))
+        files[f"student {k}.py"] = text if k % 3 else text.replace("tensor.grad", "-tensor.grad")
     started = time.monotonic()
-    marks = grade(folder, tmp_path / "out", exercises=assignment)
-    assert time.monotonic() - started < 600 and list(marks.values()) == [assignment] * 120
+    marks = grade(hand_in(tmp_path / "class", files), tmp_path / "out")
+    assert time.monotonic() - started < 600
+    assert all((sum(marks[f"student {k}"].values()) == 10) == bool(k % 3) for k in range(120))

@@ -1,4 +1,5 @@
 import ast
+import itertools
 import re
 import runpy
 import subprocess
@@ -71,10 +72,28 @@ def test_the_command_copies_the_course_and_spares_a_students_work(cli, tmp_path)
     assert len(list(tmp_path.glob("*.ipynb"))) == len(LESSONS) and (tmp_path / "README.md").exists()
 
 
+def links_of(page):
+    text = page.read_text(encoding="utf-8")
+    return [link.partition("#")[0] for link in re.findall(r"\]\((?!http)([\w./#-]+)\)", text)]
+
+
+def broken_links(folder):
+    """Those too that lead out of the folder, since JupyterLab serves nothing there."""
+    pages = [*folder.rglob("*.md"), *folder.glob("*.ipynb")]
+    ends = [(page.parent / link).resolve() for page in pages for link in links_of(page)]
+    return [end for end in ends if not (end.exists() and end.is_relative_to(folder.resolve()))]
+
+
+def test_every_link_works_in_a_copy_and_each_lesson_leads_to_its_neighbours(cli, tmp_path):
+    assert cli("lessons", tmp_path)[0] == 0 and broken_links(tmp_path) == []
+    for one, following in itertools.pairwise(LESSONS.values()):
+        assert following.name in links_of(one) and one.name in links_of(following)
+
+
 def test_the_book_has_pictures_and_maths_and_needs_no_network(book, tmp_path):
     assert book["build"](tmp_path, ["03"]) == {}
     page = (tmp_path / f"{LESSONS['03'].stem}.html").read_text(encoding="utf-8")
-    assert all(mark in page for mark in ("<math", "<svg", "data:image/png", HOLDS))
+    assert all(mark in page for mark in ("<math", "<picture", "data:image/png", HOLDS))
     assert "<script" not in page and not re.search(r'(src|href)="http', page)
     assert f'href="{LESSONS["03"].stem}.html"' in (tmp_path / "index.html").read_text(
         encoding="utf-8"
@@ -91,8 +110,7 @@ def test_a_false_claim_fails_the_book(book):
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
 def test_links_and_named_tests_exist(page):
     text = page.read_text(encoding="utf-8")
-    links = [link.partition("#")[0] for link in re.findall(r"\]\((?!http)(.*?)\)", text)]
-    assert [link for link in links if not (page.parent / link).exists()] == []
+    assert [link for link in links_of(page) if not (page.parent / link).exists()] == []
     for file, name in re.findall(r"`([\w/]+\.py)::(\w+(?:\.\w+)?)`", text):
         folder = ROOT / ("tests" if file.startswith("test_") else "minimtvc")
         source = (folder / file).read_text(encoding="utf-8")
@@ -109,6 +127,7 @@ def test_a_wheel_carries_the_lessons_and_presets(tmp_path):
     zipfile.ZipFile(next(tmp_path.glob("*.whl"))).extractall(tmp_path)
     subprocess.run([sys.executable, "-m", "minimtvc", "lessons", "mine"], cwd=tmp_path, check=True)
     assert len(list(tmp_path.glob("mine/*.ipynb"))) == len(LESSONS)
+    assert broken_links(tmp_path / "mine") == []
     assert (tmp_path / "minimtvc" / "runs" / "presets" / "shapes.toml").exists()
 
 

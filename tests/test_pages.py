@@ -15,24 +15,7 @@ from minimtvc.evaluation import Scorer
 from minimtvc.experiments.human_eval.tally import agreement
 from minimtvc.experiments.report.diagnostics import gradient_cosines, scored
 
-CHROMIUM = shutil.which("chromium") or shutil.which("google-chrome")
 HOSTILE = "</script></td><img src=x onerror=\"document.title='run'\"> & $\\x$ café"
-
-
-@pytest.fixture
-def tab():
-    """A page with no network. It fails the test on any script error or request beyond files."""
-    if CHROMIUM is None:
-        pytest.skip("needs Chromium")
-    with pytest.importorskip("playwright.sync_api").sync_playwright() as playwright:
-        options = ["--disable-gpu", "--disable-background-networking"]
-        browser = playwright.chromium.launch(executable_path=CHROMIUM, args=options)
-        page, problems = browser.new_context(offline=True).new_page(), []
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("request", lambda r: r.url.startswith("http") and problems.append(r.url))
-        yield page
-        browser.close()
-    assert problems == []
 
 
 def table(path, rows):

@@ -6,7 +6,6 @@ from helpers import tiny_model
 
 from minimtvc import InputError
 from minimtvc.course.stepper import Stepper
-from minimtvc.course.stepper.widget import WIDGET_VIEW
 from minimtvc.data import Pairs, Sequences, Vocabulary
 from minimtvc.layers import LSTM, RNN, BiLSTM, Init, Packing
 
@@ -55,21 +54,27 @@ def test_and_the_attentive_decoders(weight):
     )
 
 
-def test_the_slider_goes_forward_and_then_back_and_the_pile_grows():
+def test_the_running_sum_stands_under_each_share_that_has_been_added():
     stepper = Stepper.of_layer(LSTM(4, 4, Init(0, 0.8)), X, D_H)
-    controls, picture = stepper.widget().children
-    _, next_button, _ = controls.children
-    seen = []
+    shares = stepper.trace.shares
+    for t in range(5):
+        sums = [f"{np.linalg.norm(shares[k:].sum(axis=0)):.2g}" for k in range(t, 5)]
+        assert [own for own in words_in(stepper.svg(10 - t)) if own != "+"][t - 5 :] == sums
+    assert [own for own in words_in(stepper.svg(7, 3)) if own[0] == "x"] == ["x3", "x4", "x5"]
+
+
+def test_the_slider_works_with_no_kernel_and_a_narrow_window_gets_fewer_steps(tab):
+    tab.set_content(Stepper.of_layer(LSTM(4, 4, Init(0, 0.8)), X, D_H)._repr_html_())
+    picture, seen = tab.locator("img:visible"), []
     for _ in range(11):
-        words = words_in(picture.value)
-        seen.append((words[0], words[-2]))
-        next_button.click()
-    forward = [(f"Forward, step {t} of 5", "0 of 5 shares") for t in range(1, 6)]
-    backward = [(f"Backward, step {6 - n} of 5", f"{n} of 5 shares") for n in (1, 2, 3, 4, 5, 5)]
-    assert seen == forward + backward
-    assert words[-1] == f"{np.linalg.norm(stepper.trace.shares.sum(axis=0)):.2g}"
-    bundle = stepper._repr_mimebundle_()
-    assert WIDGET_VIEW in bundle and bundle["text/html"].count("<svg") == 11
+        seen.append(picture.get_attribute("alt").partition(" of")[0])
+        tab.click("text=Next")
+    forward = [f"Forward, step {t}" for t in range(1, 6)]
+    assert seen == forward + [f"Backward, step {t}" for t in (5, 4, 3, 2, 1, 1)]
+    tab.click("text=Previous")
+    assert "step 2" in picture.get_attribute("alt") and picture.bounding_box()["width"] > 600
+    tab.set_viewport_size({"width": 500, "height": 800})
+    tab.wait_for_function("document.images[8].naturalWidth == 422")
 
 
 def test_wrong_shapes_and_names_are_refused():

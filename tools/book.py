@@ -1,10 +1,11 @@
 """Execute the lessons and render them as static HTML: python tools/book.py OUT [LESSON...]."""
 
 import re
+import shutil
 import sys
 import tempfile
 import time
-from html import escape
+from html import unescape
 from pathlib import Path
 
 import nbformat
@@ -12,14 +13,12 @@ from latex2mathml.converter import convert
 from nbclient import NotebookClient
 from nbconvert import HTMLExporter
 
-from minimtvc.course.lessons import LESSONS
+from minimtvc.course.lessons import copy_lessons
 from minimtvc.course.notebook import FAILS
-from minimtvc.course.stepper.widget import WIDGET_VIEW
 
+EXPORTER = HTMLExporter(exclude_input_prompt=True, exclude_output_prompt=True)
 STYLE = """<style>
 main { max-width: 72em; margin: auto }
-nav { font: 15px sans-serif; padding: .8em 1.2em; display: flex; gap: 2em }
-nav a { color: #0969da }
 .jp-RenderedMarkdown { font-size: 16px !important }
 .jp-RenderedMarkdown :is(p, li, details) { max-width: 50em }
 .jp-RenderedMarkdown table { margin-left: 0 !important; font-size: 14px !important }
@@ -35,7 +34,7 @@ def execute(notebook):
     """Run a lesson in an empty folder. Returns the claims that did not hold."""
     with tempfile.TemporaryDirectory() as folder:
         where = {"metadata": {"path": folder}}
-        NotebookClient(notebook, timeout=600, store_widget_state=False, resources=where).execute()
+        NotebookClient(notebook, timeout=600, resources=where).execute()
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     printed = "".join(output.get("text", "") for output in outputs)
     return [line for line in printed.splitlines() if line.startswith(FAILS)]
@@ -45,54 +44,54 @@ def with_mathml(html):
     """MathML needs no script, so the book reads offline."""
 
     def mathml(match):
-        latex = (
-            (match[1] or match[2]).replace("&amp;", "&").replace("&lt;", "<").replace("&gt;", ">")
-        )
-        return convert(latex, display="block" if match[1] else "inline")
+        if match["code"]:
+            return match[0]
+        return convert(unescape(match["latex"]), display="block" if match["two"] else "inline")
 
     def cell(match):
-        return re.sub(r"\$\$(.+?)\$\$|\$(.+?)\$", mathml, match[0], flags=re.DOTALL)
+        pattern = r"<(?P<code>pre|code)\b.*?</(?P=code)>|\$(?P<two>\$?)(?P<latex>.+?)\$(?P=two)"
+        return re.sub(pattern, mathml, match[0], flags=re.DOTALL)
 
-    return re.sub(r'data-mime-type="text/markdown">.*?</div>', cell, html, flags=re.DOTALL)
+    return re.sub(
+        r'data-mime-type="text/markdown">.*?</div>\s*</div>\s*</div>', cell, html, flags=re.DOTALL
+    )
 
 
-def render(notebook, links):
-    for cell in notebook.cells:
-        for output in cell.get("outputs", []):
-            output.get("data", {}).pop(WIDGET_VIEW, None)
+def render(notebook, source, out):
+    """Write the page that stands for the file `source`, which is relative to the course."""
     title = notebook.cells[0].source.partition("\n")[0].lstrip("# ")
-    exporter = HTMLExporter(exclude_input_prompt=True, exclude_output_prompt=True)
-    html, _ = exporter.from_notebook_node(notebook, resources={"metadata": {"name": title}})
+    html, _ = EXPORTER.from_notebook_node(notebook, resources={"metadata": {"name": title}})
     html = re.sub(r"<script.*?</script>", "", html, flags=re.DOTALL)
-    html = re.sub(r'href="([\w-]+)\.(ipynb|md)"', r'href="\1.html"', html)
-    html = html.replace("README.html", "index.html")
-    anchors = "".join(f'<a href="{page}.html">{escape(name)}</a>' for name, page in links.items())
-    html = html.replace("<main>", f"<main><nav>{anchors}</nav>").replace(
+    html = re.sub(r'href="([\w./-]+)\.(ipynb|md)(#[^"]*)?"', r'href="\1.html\3"', html)
+    html = re.sub(r'README\.html(["#])', r"index.html\1", html).replace(
         "</head>", f"{STYLE}</head>"
     )
-    return with_mathml(html)
+    page = out / source.with_name(f"{source.stem.replace('README', 'index')}.html")
+    page.parent.mkdir(parents=True, exist_ok=True)
+    page.write_text(with_mathml(html), encoding="utf-8")
 
 
 def build(out, wanted=()):
     """Write the pages. Returns the claims that did not hold, by lesson."""
-    out.mkdir(parents=True, exist_ok=True)
-    home, lessons, failed = {"Syllabus": "index"}, sorted(LESSONS.glob("*.ipynb")), {}
-    for guide in LESSONS.glob("*.md"):
-        cell = nbformat.v4.new_markdown_cell(guide.read_text(encoding="utf-8"))
-        page = out / f"{guide.stem.replace('README', 'index')}.html"
-        page.write_text(render(nbformat.v4.new_notebook(cells=[cell]), home), encoding="utf-8")
-    for k, lesson in enumerate(lessons):
-        if wanted and not lesson.name.startswith(tuple(wanted)):
-            continue
-        started, notebook = time.monotonic(), nbformat.read(lesson, as_version=4)
-        if "capstone" in lesson.name:
-            pass  # it needs real data, so its page shows no outputs
-        elif claims := execute(notebook):
-            failed[lesson.name] = claims
-        print(f"{lesson.name}: {time.monotonic() - started:.0f} s", flush=True)
-        neighbours = {"Previous lesson": k - 1, "Next lesson": k + 1}
-        links = {name: lessons[n].stem for name, n in neighbours.items() if 0 <= n < len(lessons)}
-        (out / f"{lesson.stem}.html").write_text(render(notebook, home | links), encoding="utf-8")
+    failed = {}
+    with tempfile.TemporaryDirectory() as folder:
+        copy_lessons(folder)
+        shutil.copytree(
+            folder, out, ignore=shutil.ignore_patterns("*.md", "*.ipynb"), dirs_exist_ok=True
+        )
+        for guide in Path(folder).rglob("*.md"):
+            cell = nbformat.v4.new_markdown_cell(guide.read_text(encoding="utf-8"))
+            render(nbformat.v4.new_notebook(cells=[cell]), guide.relative_to(folder), out)
+        for lesson in sorted(Path(folder).glob("*.ipynb")):
+            if wanted and not lesson.name.startswith(tuple(wanted)):
+                continue
+            started, notebook = time.monotonic(), nbformat.read(lesson, as_version=4)
+            if "capstone" in lesson.name:
+                pass  # it needs real data, so its page shows no outputs
+            elif claims := execute(notebook):
+                failed[lesson.name] = claims
+            print(f"{lesson.name}: {time.monotonic() - started:.0f} s", flush=True)
+            render(notebook, Path(lesson.name), out)
     return failed
 
 

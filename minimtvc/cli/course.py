@@ -1,6 +1,6 @@
 """The demo, the lessons, the checker and the exercises."""
 
-import shlex
+import subprocess
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -8,7 +8,7 @@ from typer import Argument, Exit, Option, Typer
 
 import minimtvc
 from minimtvc.cli.options import Device
-from minimtvc.errors import InputError
+from minimtvc.errors import InputError, command_line
 
 
 def demo(
@@ -22,38 +22,49 @@ def demo(
     attention: Annotated[
         str | None, Option(metavar="EXERCISE", help="Use your answer, such as attention.")
     ] = None,
+    loop: Annotated[
+        str | None, Option(metavar="EXERCISE", help="Use your answer, such as lstm-through-time.")
+    ] = None,
     device: Device = "auto",
 ) -> None:
     """Train all three tasks on generated videos of shapes, in about a minute.
 
     Example: minimtvc demo --out runs/shapes
     """
-    own = {"cell": _part(cell, "cell"), "attention": _part(attention, "attention")}
+    names = {"cell": cell, "attention": attention, "loop": loop}
+    own = {role: _part(name, role) for role, name in names.items()}
     print(minimtvc.demo(out, steps=steps, device=device, **own))
 
 
 def _part(name: str | None, role: str) -> Any:
     from minimtvc.course.exercises import as_part
     from minimtvc.course.exercises.catalogue import find_for_answer
-    from minimtvc.layers import Cell
+    from minimtvc.layers import AdditiveAttention, Cell, Recurrent
 
     if name is None:
         return None
     part = as_part(*find_for_answer(name))
-    if issubclass(part, Cell) != (role == "cell"):
+    if not issubclass(
+        part, {"cell": Cell, "attention": AdditiveAttention, "loop": Recurrent}[role]
+    ):
         raise InputError(f"--{role} {name}: that exercise is no {role}.")
     return part
 
 
-def lessons(folder: Annotated[Path, Argument(metavar="DIR", help="Where to put them.")]) -> None:
-    """Copy the course's notebooks. A file that is there already is left as it is.
+def lessons(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Where to put them.")],
+    opened: Annotated[bool, Option("--open", help="Then open them in JupyterLab.")] = False,
+) -> None:
+    """Copy the course's notebooks. One that is there already is left as it is.
 
-    Example: minimtvc lessons my-course
+    Example: minimtvc lessons my-course --open
     """
-    from minimtvc.course.lessons import copy_lessons
+    from minimtvc.course.lessons import copy_lessons, lab_command
 
-    copied = copy_lessons(folder)
-    print(f"Copied {len(copied)} files. Open them with: jupyter lab {shlex.quote(str(folder))}")
+    print(f"Copied {len(copy_lessons(folder))} files.")
+    if opened:
+        raise Exit(subprocess.run(lab_command(folder), check=False).returncode)
+    print(f"Open them with: {command_line('minimtvc', 'lessons', folder, '--open')}")
 
 
 def gradcheck(
@@ -84,6 +95,7 @@ app = Typer(
     help="List, start, check and grade exercises.\n\nExample: minimtvc exercise start lstm-step",
 )
 
+ClassSeed = Annotated[int, Option(help="The instructor's number for the own-cell homework.")]
 Name = Annotated[str, Argument(help="An exercise's name, or an instructor's exercise file.")]
 
 
@@ -104,8 +116,9 @@ def start(
     name: Name,
     out: Annotated[Path, Option(metavar="DIR", help="Where to write the file.")] = Path(),
     student: Annotated[
-        str | None, Option(help="Chooses the bug to find. Default: your login name.")
+        str | None, Option(help="Your full name. It chooses your own cell, or the bug to find.")
     ] = None,
+    class_seed: ClassSeed = 0,
 ) -> None:
     """Write an exercise's file, without overwriting one.
 
@@ -113,7 +126,7 @@ def start(
     """
     from minimtvc.course import exercises
 
-    print(exercises.start(name, out, student=student))
+    print(exercises.start(name, out, student=student, class_seed=class_seed))
 
 
 @app.command()
@@ -138,16 +151,19 @@ def check(
 
 @app.command()
 def grade(
-    folder: Annotated[Path, Argument(help="Holds a folder, .py file or notebook a student.")],
+    folder: Annotated[Path, Argument(help="A folder or file for each student, or Canvas's zip.")],
     assigned: Annotated[
         list[str] | None,
         Option("--exercise", metavar="NAME[=POINTS]", help="Repeatable. Default: all handed in."),
     ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where to write the marks.")] = Path("grades"),
     single: Annotated[bool, Option("--single", help="FOLDER is one student's.")] = False,
-    time_limit: Annotated[float, Option(help="Seconds an answer.")] = 60,
+    student: Annotated[str | None, Option(help="With --single: whose it is.")] = None,
+    class_seed: ClassSeed = 0,
+    time_limit: Annotated[float, Option(help="Seconds for each answer.")] = 60,
+    memory_limit: Annotated[float, Option(help="Gigabytes for each answer.")] = 2,
     seed: Annotated[int, Option(help="Draws the inputs, the same for all.")] = 0,
-    jobs: Annotated[int | None, Option(help="Answers at once. Default: one a core.")] = None,
+    jobs: Annotated[int | None, Option(help="Answers at once. Default: one for each core.")] = None,
 ) -> None:
     """Mark a class. This runs students' code, and is no security sandbox.
 
@@ -157,7 +173,16 @@ def grade(
 
     exercises = dict(map(_name_and_points, assigned or []))
     marks = grading.grade(
-        folder, out, exercises=exercises, single=single, time_limit=time_limit, seed=seed, jobs=jobs
+        folder,
+        out,
+        exercises=exercises,
+        single=single,
+        student=student,
+        class_seed=class_seed,
+        memory_limit=memory_limit,
+        time_limit=time_limit,
+        seed=seed,
+        jobs=jobs,
     )
     print(f"Marked {len(marks)}: {out / 'grades.csv'}")
 

@@ -5,7 +5,7 @@ from importlib import metadata
 import minimtvc
 
 EXTRAS = {
-    "lessons": ("jupyterlab", "ipywidgets", "nbconvert"),
+    "lessons": ("jupyterlab", "nbconvert"),
     "video": ("av", "timm"),
     "cluster": ("distributed",),
 }

@@ -11,7 +11,7 @@ from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
 from minimtvc.evaluation import score
 from minimtvc.layers.attention import AttentionType
-from minimtvc.layers.through_time import CellType
+from minimtvc.layers.through_time import CellType, LoopType
 from minimtvc.runs.config import load_config
 from minimtvc.runs.inference import caption, entail
 from minimtvc.runs.run import Run
@@ -56,6 +56,7 @@ def demo(
     progress: bool = True,
     cell: CellType | None = None,
     attention: AttentionType | None = None,
+    loop: LoopType | None = None,
 ) -> Demo:
     """Train into `out`, or else into a new folder under runs/. The datasets go in its data/."""
     folder = _unused_folder() if out is None else Path(out)
@@ -63,14 +64,16 @@ def demo(
         raise InputError(f"{folder} already holds a run or its data. Choose another --out.")
     # Refused now, before anything is written:
     config = load_config("shapes", {} if steps is None else {"training.steps": steps})
-    if (cell or attention) and device == "auto":
+    if (cell or attention or loop) and device == "auto":
         device = "cpu"  # a student's answer is written for NumPy
     choose_device(device)
 
     world = shapes_world()
     data = world.save(folder / "data")
     config = load_config(config, {f"data.{task}": path for task, path in data.items()})
-    run = train(config, folder, device=device, progress=progress, cell=cell, attention=attention)
+    run = train(
+        config, folder, device=device, progress=progress, cell=cell, attention=attention, loop=loop
+    )
 
     references = world.captioning.table("test")
     captions = caption(run, data["captioning"], clips=references, device=device)

@@ -1,22 +1,70 @@
-"""Finding the course's notebooks, and copying them out for a student."""
+"""Copying the course out for a student, with all that its links lead to."""
 
+import json
 import logging
+import re
 import shutil
+import sys
+from importlib.util import find_spec
 from pathlib import Path
 
 from minimtvc.data.tables import FilePath
-from minimtvc.errors import a_few
+from minimtvc.errors import ToolError, a_few
 
-# A wheel carries them inside the package. A clone has them beside it.
-_IN_WHEEL = Path(__file__).parent / "notebooks"
-LESSONS = _IN_WHEEL if _IN_WHEEL.is_dir() else Path(__file__).parents[2] / "lessons"
+PACKAGE = Path(__file__).parents[1]
+# A wheel carries the lessons and the docs inside the package. A clone has them beside it.
+PROJECT = PACKAGE / "project" if (PACKAGE / "project").is_dir() else PACKAGE.parent
+LESSONS = PROJECT / "lessons"
+# JupyterLab serves nothing above the student's folder, so the rest of the project goes inside it.
+REFERENCE = "reference"
+PAGES = ("README.md", "CHANGELOG.md", "LICENSE", "data/README.md", "docs/*", "examples/**/*")
+SETTINGS = {
+    "@jupyterlab/docmanager-extension:plugin": {"defaultViewers": {"markdown": "Markdown Preview"}}
+}
 
 
 def copy_lessons(folder: FilePath) -> list[Path]:
     """Copy the notebooks and their guides, never over a student's work. Returns the new files."""
-    Path(folder).mkdir(parents=True, exist_ok=True)
+    folder = Path(folder)
+    copy_reference(folder)
     files = sorted([*LESSONS.glob("*.ipynb"), *LESSONS.glob("*.md")])
-    if kept := [file.name for file in files if Path(folder, file.name).exists()]:
+    if kept := [file.name for file in files if (folder / file.name).exists()]:
         logging.getLogger(__name__).warning("Left as they are: %s.", a_few(kept))
     new = [file for file in files if file.name not in kept]
-    return [shutil.copyfile(file, Path(folder, file.name)) for file in new]
+    for file in new:
+        (folder / file.name).write_text(relinked(file.read_text("utf-8")), encoding="utf-8")
+    return [folder / file.name for file in new]
+
+
+def relinked(text: str) -> str:
+    """A lesson's text, with its links to the project leading into the reference copy."""
+    return text.replace("](../", f"]({REFERENCE}/")
+
+
+def copy_reference(folder: Path) -> None:
+    """The docs, the examples and the source, to read. A file that is there already stays."""
+    sources = {file: file.relative_to(PROJECT) for own in PAGES for file in PROJECT.glob(own)}
+    sources |= {
+        file: file.relative_to(PACKAGE.parent)
+        for file in PACKAGE.rglob("*.py")
+        if not file.is_relative_to(PACKAGE / "project")
+    }
+    for file, name in sources.items():
+        copy = folder / REFERENCE / name
+        if file.is_file() and "__pycache__" not in name.parts and not copy.exists():
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(file, copy)
+            if file.suffix == ".md":  # the lessons are now one level above the project's pages
+                text = re.sub(r"\]\(((?:\.\./)*)lessons/", r"](\1../", file.read_text("utf-8"))
+                copy.write_text(text, encoding="utf-8")
+
+
+def lab_command(folder: Path) -> list[str]:
+    """Starts JupyterLab on the syllabus, with Markdown pages shown rendered."""
+    if not find_spec("jupyterlab"):
+        raise ToolError('Opening the lessons needs JupyterLab: pip install -e ".[lessons]"')
+    settings = folder.resolve() / ".jupyter"
+    settings.mkdir(exist_ok=True)
+    (settings / "overrides.json").write_text(json.dumps(SETTINGS), encoding="utf-8")
+    options = [f"--LabApp.app_settings_dir={settings}", "--LabApp.default_url=/lab/tree/README.md"]
+    return [sys.executable, "-m", "jupyterlab", str(folder.resolve()), *options]

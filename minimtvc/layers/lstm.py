@@ -20,6 +20,7 @@ from minimtvc.layers.shares import Outer, Shares
 from minimtvc.layers.through_time import (
     Cell,
     CellType,
+    LoopType,
     Recurrent,
     RecurrentCache,
     State,
@@ -104,16 +105,22 @@ class LSTM(Recurrent):
 class BiLSTMCache(NamedTuple):
     rightward: RecurrentCache
     leftward: RecurrentCache
+    packing: Packing
 
 
 class BiLSTM(Layer):
     """One recurrent layer reads from first to last, and another from last to first."""
 
     def __init__(
-        self, input_size: int, hidden_size: int, init: Init, cell: CellType = LSTMCell
+        self,
+        input_size: int,
+        hidden_size: int,
+        init: Init,
+        cell: CellType = LSTMCell,
+        loop: LoopType = Recurrent,
     ) -> None:
-        self.rightward = Recurrent(input_size, hidden_size, init, cell)
-        self.leftward = Recurrent(input_size, hidden_size, init, cell)
+        self.rightward = loop(input_size, hidden_size, init, cell)
+        self.leftward = loop(input_size, hidden_size, init, cell)
 
     def forward(self, x: Array, packing: Packing) -> tuple[tuple[Array, State], BiLSTMCache]:
         """x: (N, D), packed. Returns h: (N, 2H), and both final states: each part (B, 2H)."""
@@ -126,12 +133,12 @@ class BiLSTM(Layer):
         final = tuple(
             xp.concatenate(pair, axis=1) for pair in zip(final_right, final_left, strict=True)
         )
-        return (h, final), BiLSTMCache(right_cache, left_cache)
+        return (h, final), BiLSTMCache(right_cache, left_cache, packing)
 
     def backward(self, d_output: tuple[Array, State | None], cache: BiLSTMCache) -> Array:
         """d_output: (d_h, d_final), with None for an unused final state. Returns d_x: (N, D)."""
         d_h, d_final = d_output
-        H, reverse = self.rightward.hidden_size, cache.leftward.unrolled.packing.reverse
+        H, reverse = self.rightward.hidden_size, cache.packing.reverse
         # Undo the concatenation and the reversal, so that each direction gets its own half.
         d_final_right = d_final_left = None
         if d_final is not None:

@@ -166,3 +166,7 @@ class Recurrent(Layer):
     def backward_to_x(self, d_output: tuple[Array, State | None], cache: RecurrentCache) -> Array:
         """For a run that started from zeros, whose gradient nobody needs."""
         return self.backward(d_output, cache)[0]
+
+
+# A class with a time loop in it: called with (input_size, hidden_size, init, cell).
+LoopType: TypeAlias = Callable[[int, int, Init, CellType], Recurrent]

@@ -29,7 +29,7 @@ from minimtvc.layers import (
 from minimtvc.layers.attention import AttentionType
 from minimtvc.layers.parameter import named_parameters
 from minimtvc.layers.softmax import LossType
-from minimtvc.layers.through_time import CellType
+from minimtvc.layers.through_time import CellType, LoopType
 from minimtvc.models.encoder import Encoder, FrameEmbedding, FrameStatistics
 from minimtvc.models.predictor import Predictor
 from minimtvc.models.seq2seq import AttentionLink, Bridge, FinalStateLink, Link, Seq2Seq
@@ -76,6 +76,7 @@ class Model(Layer):
         dtype: DTypeLike = np.float32,
         cell: CellType = LSTMCell,
         attention: AttentionType = AdditiveAttention,
+        loop: LoopType = Recurrent,
         loss: LossType = CrossEntropy,
         frame_statistics: FrameStatistics | None = None,
     ) -> None:
@@ -84,6 +85,7 @@ class Model(Layer):
         self.dtype = dtype
         self.cell_type = cell
         self.attention_type = attention
+        self.loop_type = loop  # of the encoders
         self.loss_type = loss
         self.frame_statistics = frame_statistics
         self.parts: dict[str, Any] = {}
@@ -129,10 +131,11 @@ class Model(Layer):
         return self.part("word_embedding", lambda init: Embedding(V, E, init))
 
     def _encoder_lstm(self, name: str) -> BiLSTM | Recurrent:
-        if not self.architecture.attention:
-            return self._one_way_lstm(name)
         E, H = self.architecture.embedding_size, self.architecture.hidden_size
-        return self.part(name, lambda init: BiLSTM(E, H, init, self.cell_type), is_lstm=True)
+        cell, loop = self.cell_type, self.loop_type
+        if not self.architecture.attention:
+            return self.part(name, lambda init: loop(E, H, init, cell), is_lstm=True)
+        return self.part(name, lambda init: BiLSTM(E, H, init, cell, loop), is_lstm=True)
 
     def _one_way_lstm(self, name: str) -> Recurrent:
         E, H = self.architecture.embedding_size, self.architecture.hidden_size

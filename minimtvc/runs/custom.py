@@ -5,7 +5,11 @@ from typing import Any
 
 from minimtvc.errors import InputError
 
-MODEL_ROLES = ("cell", "attention")  # a run needs these to caption, and the rest only to train
+MODEL_ROLES = (
+    "cell",
+    "attention",
+    "loop",
+)  # a run needs these to caption, and the rest only to train
 ROLES = (*MODEL_ROLES, "loss", "optimizer", "schedule")
 
 

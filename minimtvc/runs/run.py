@@ -14,7 +14,7 @@ from minimtvc.data.vocabulary import TOKENIZERS
 from minimtvc.errors import InputError
 from minimtvc.layers.attention import AttentionType
 from minimtvc.layers.parameter import HeldArray
-from minimtvc.layers.through_time import CellType
+from minimtvc.layers.through_time import CellType, LoopType
 from minimtvc.models import FrameStatistics, Model
 from minimtvc.models.multitask import TASKS
 from minimtvc.runs.checkpoint import model_arrays, read_header, read_into
@@ -28,7 +28,7 @@ INPUT_USE = "input-use.json"
 class Run:
     """`Run("runs/m2m")` is the run's best checkpoint; `Run("runs/m2m/last.npz")` its latest.
 
-    A run that trained with a cell or attention of your own needs the same class here.
+    A run that trained with a cell, attention or time loop of your own needs the same class here.
     """
 
     def __init__(
@@ -37,6 +37,7 @@ class Run:
         *,
         cell: CellType | None = None,
         attention: AttentionType | None = None,
+        loop: LoopType | None = None,
     ) -> None:
         path = Path(path)
         self.checkpoint = path / BEST if path.is_dir() else path
@@ -47,7 +48,7 @@ class Run:
                 "wrote, once it has validated."
             )
         self._header = read_header(self.checkpoint)
-        self._custom = given_parts(cell=cell, attention=attention)
+        self._custom = given_parts(cell=cell, attention=attention, loop=loop)
         self.config = self._header.config
         self.vocabulary = Vocabulary(self._header.vocabulary, TOKENIZERS[self.config.data.tokens])
         self.provenance = self._header.provenance

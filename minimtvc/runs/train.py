@@ -14,7 +14,7 @@ from minimtvc.evaluation import METRICS, Scorer
 from minimtvc.files import locked, write_text
 from minimtvc.layers.attention import AttentionType
 from minimtvc.layers.softmax import LossType
-from minimtvc.layers.through_time import CellType
+from minimtvc.layers.through_time import CellType, LoopType
 from minimtvc.models.multitask import TASKS
 from minimtvc.runs.assembly import TaskBuilder, assemble
 from minimtvc.runs.checkpoint import Header, read_header
@@ -41,6 +41,7 @@ def train(
     progress: bool = True,
     cell: CellType | None = None,
     attention: AttentionType | None = None,
+    loop: LoopType | None = None,
     loss: LossType | None = None,
     optimizer: OptimizerType | None = None,
     schedule: Schedule | None = None,
@@ -49,7 +50,7 @@ def train(
     """Train a preset or a TOML file into the folder `out`. docs/training.md has the details."""
     folder = Path(out)
     custom = given_parts(
-        cell=cell, attention=attention, loss=loss, optimizer=optimizer, schedule=schedule
+        cell=cell, attention=attention, loop=loop, loss=loss, optimizer=optimizer, schedule=schedule
     )
     data = {"captioning": captioning, "prediction": prediction, "entailment": entailment}
     given = {task: source for task, source in data.items() if isinstance(source, Dataset)}
@@ -78,19 +79,19 @@ def train(
         # Another process may have used the folder while the data was being read.
         if _checkpoint_to_resume(folder, resume) != stored:
             raise InputError(f"Another training has just written to {folder}. Try again.")
-        loop = Loop(assembly, folder, scorer, progress)
+        training = Loop(assembly, folder, scorer, progress)
         if stored and stored.resumption:
             require_same_data(assembly.data_digests, stored.resumption.data_digests, folder)
             if assembly.header.vocabulary != stored.vocabulary:
                 raise InputError(f"{folder} cannot resume: the text gives another vocabulary now.")
-            loop.restore(stored.resumption)
+            training.restore(stored.resumption)
         else:
             if resume:
                 logging.getLogger(__name__).warning("Nothing to resume in %s: starting.", folder)
             (folder / LOG).write_bytes(b"")
         write_text(folder / CONFIG, config_text(settings))
-        loop.run()
-    return Run(folder, cell=cell, attention=attention)
+        training.run()
+    return Run(folder, cell=cell, attention=attention, loop=loop)
 
 
 def _checkpoint_to_resume(folder: Path, resume: bool) -> Header | None:

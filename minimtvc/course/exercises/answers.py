@@ -6,26 +6,28 @@ other answers and abandoned cells. None of that should slow this answer down or 
 
 import ast
 import dis
-import json
 import linecache
 import re
 import runpy
 import sys
+import tokenize
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from types import CodeType
 from typing import Any, NamedTuple
+from unittest.mock import Mock
 
 from minimtvc.data.tables import read_text
 from minimtvc.errors import InputError
 
 
-def load_answer(path: Path, names: Iterable[str]) -> dict[str, Any]:
+def load_answer(path: Path, names: Iterable[str], cells: list[str] | None = None) -> dict[str, Any]:
+    """`cells` are a notebook's code cells, if they have been read already."""
     if path.suffix.lower() != ".ipynb":
         return run_module(path)
     with _importing_from(path.parent):
-        return run_definitions(path, set(names))
+        return run_definitions(path, cells or code_cells(path), set(names))
 
 
 def run_module(path: Path) -> dict[str, Any]:
@@ -47,8 +49,8 @@ def _importing_from(folder: Path) -> Iterator[None]:
                 del sys.modules[name]
 
 
-# IPython's own lines: %time, !pip, t = %timeit ..., and np.tanh?
-_IPYTHON = re.compile(r"^( *)((\w+ *= *)?(%%?[A-Za-z]|![^=]).*|\?.*|[\w.]+\?+ *)$", re.MULTILINE)
+# The magics whose argument is Python code that may define something.
+RUNS_PYTHON = {"time", "capture", "prun"}
 
 
 class Statement(NamedTuple):
@@ -65,11 +67,34 @@ class Statement(NamedTuple):
 
 
 def code_cells(path: Path) -> list[str]:
+    """Each code cell as plain Python, with its lines numbered as in the notebook."""
+    import nbformat
+    from IPython.core.inputtransformer2 import TransformerManager
+
     try:
-        cells = json.loads(read_text(path))["cells"]
-        return ["".join(cell["source"]) for cell in cells if cell["cell_type"] == "code"]
-    except (json.JSONDecodeError, KeyError, TypeError):
+        cells = nbformat.reads(read_text(path), as_version=4).cells  # type: ignore[no-untyped-call]
+        sources = [cell.source for cell in cells if cell.cell_type == "code"]
+    except (ValueError, AttributeError, KeyError, TypeError, nbformat.ValidationError):
         raise InputError(f"{path} is not a whole Jupyter notebook. Save it again.") from None
+
+    def plain(source: str) -> str:
+        try:
+            python: str = TransformerManager().transform_cell(source)  # type: ignore[no-untyped-call]
+        except (SyntaxError, RuntimeError, tokenize.TokenError):
+            return source
+        blank_lines = source[: len(source) - len(source.lstrip())].count("\n")
+        return "\n" * blank_lines + re.sub(
+            r"(?m)^get_ipython\(\)\.run_\w+_magic\((.*)\)$", unwrapped, python
+        )
+
+    def unwrapped(call: re.Match[str]) -> str:
+        """`%time x = 1` and a cell under `%%time` define things as plain code does."""
+        name, *arguments = ast.literal_eval(call[1])
+        if name not in RUNS_PYTHON:
+            return "pass"
+        return "\n" * (len(arguments) - 1) + plain(arguments[-1]).rstrip("\n")
+
+    return list(map(plain, sources))
 
 
 def defines(text: str, name: str) -> bool:
@@ -77,20 +102,23 @@ def defines(text: str, name: str) -> bool:
     return re.search(f"^({start})", text, re.MULTILINE) is not None
 
 
-def run_definitions(path: Path, names: set[str]) -> dict[str, Any]:
-    statements = _statements(path, names)
+def run_definitions(path: Path, cells: list[str], names: set[str]) -> dict[str, Any]:
+    statements = _statements(path, cells, names)
     needed, chosen = set(names), set[int]()
     while new := [k for k, s in enumerate(statements) if k not in chosen and s.may_bind(needed)]:
         chosen.update(new)
         needed.update(name for k in new for name in _reads(statements[k].code))
 
-    namespace: dict[str, Any] = {"__name__": "notebook"}
+    # IPython offers these two in every notebook. Here they do nothing.
+    namespace: dict[str, Any] = {"__name__": "notebook", "display": Mock(), "get_ipython": Mock()}
     answered_at = max((k for k in chosen if statements[k].binds & names), default=0)
     for k in sorted(chosen):
         node, code = statements[k]
         is_reuse = statements[k].binds <= set(namespace) and not isinstance(node, ast.FunctionDef)
         if k > answered_at and is_reuse:
             continue  # a later cell has taken a helper's name for something else
+        if _is_stub(node) and statements[k].binds <= set(namespace):
+            continue  # the starter, left below the answer
         try:
             exec(code, namespace)
         except ImportError:
@@ -99,13 +127,19 @@ def run_definitions(path: Path, names: set[str]) -> dict[str, Any]:
     return namespace
 
 
-def _statements(path: Path, names: set[str]) -> list[Statement]:
-    statements, cells = [], code_cells(path)
+def _is_stub(node: ast.stmt) -> bool:
+    is_function = isinstance(node, ast.FunctionDef)
+    lines = [ast.unparse(own) for own in getattr(node, "body", ()) if not isinstance(own, ast.Expr)]
+    return is_function and len(lines) == 1 and lines[0].startswith("raise NotImplementedError")
+
+
+def _statements(path: Path, cells: list[str], names: set[str]) -> list[Statement]:
+    statements = []
     for number, cell in enumerate(cells, start=1):
         label = f"{path.name}, cell {number}"
         linecache.cache[label] = (len(cell), None, cell.splitlines(keepends=True), label)
         try:
-            nodes = ast.parse(_IPYTHON.sub(r"\1pass", cell), label).body
+            nodes = ast.parse(cell, label).body
             singles = [single for node in nodes for single in _one_import_each(node)]
             statements += [
                 Statement(n, compile(ast.Module([n], []), label, "exec")) for n in singles

@@ -33,7 +33,7 @@ class BugExercise(Exercise):
     def answer_names(self) -> tuple[str, ...]:
         return (self.layer.__name__,)
 
-    def code(self, student: str) -> str:
+    def code(self, student: str, class_seed: int = 0) -> str:
         right, wrong = self.bugs[
             derive_seed(self.name, student.strip().casefold()) % len(self.bugs)
         ]

@@ -3,7 +3,7 @@
 import difflib
 from pathlib import Path
 
-from minimtvc.course.exercises import bugs, homework
+from minimtvc.course.exercises import bugs, homework, own_cells, rules
 from minimtvc.course.exercises import practice_algorithms as algorithms
 from minimtvc.course.exercises import practice_layers as steps
 from minimtvc.course.exercises import practice_sequences as sequences
@@ -13,6 +13,7 @@ from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
 
 _ALL: tuple[Exercise, ...] = (
+    *rules.EXERCISES,
     algorithms.SMOOTHING,
     algorithms.PERPLEXITY,
     steps.LINEAR,
@@ -35,6 +36,7 @@ _ALL: tuple[Exercise, ...] = (
     steps.SHARED_PARAMETER,
     algorithms.ADAM,
     *homework.EXERCISES,
+    *own_cells.EXERCISES,
     *bugs.EXERCISES,
 )
 EXERCISES = {exercise.name: exercise for exercise in _ALL}

@@ -9,7 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType
-from typing import Any, NamedTuple, TypeAlias
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -59,8 +59,25 @@ class Exercise(ABC):
     def answer_names(self) -> tuple[str, ...]:
         """What the student's file defines. Fewer functions than these are taken as the last."""
 
+    @property
+    def wanted_names(self) -> tuple[str, ...]:
+        """All that is taken from a notebook."""
+        return self.answer_names
+
+    def for_student(self, student: str, class_seed: int) -> Self:
+        """The version that this student must answer. Most exercises are the same for all."""
+        return self
+
+    def for_answer(self, answer: Answer) -> Self:
+        """The version that this answer says that it is for."""
+        return self
+
+    def is_numerical(self, answer: Answer, generator: np.random.Generator) -> bool:
+        """Does it measure the gradients that it was asked to derive?"""
+        return False
+
     @abstractmethod
-    def code(self, student: str) -> str:
+    def code(self, student: str, class_seed: int = 0) -> str:
         """The starter's code."""
 
     @abstractmethod
@@ -86,15 +103,11 @@ class Exercise(ABC):
             with suppress(Exception, SystemExit):  # `attempt` reports it
                 self.rehearse(answer, generator)
 
-        calls = [(code, n) for code, n in calls_during(rehearse).items() if code.co_name[0] != "<"]
-        paths = " ".join(Path(code.co_filename).as_posix() for code, _ in calls)
+        calls = [code for code in calls_during(rehearse) if code.co_name[0] != "<"]
+        paths = " ".join(Path(code.co_filename).as_posix() for code in calls)
         packages = set(re.findall(r"-packages/(\w+)/", paths))
-        flags = [f"calls the library's {c.co_qualname}" for c, _ in calls if self.is_shortcut(c)][
-            :1
-        ]
+        flags = [f"calls the library's {c.co_qualname}" for c in calls if self.is_shortcut(c)][:1]
         flags += [f"uses {name}" for name in sorted(AUTOGRAD & packages)[:1]]
-        if any(c.co_name == f"{self.identifier}_forward" and n > 3 for c, n in calls):
-            flags.append("runs the forward pass over and over, as a numerical gradient would")
         return flags
 
 

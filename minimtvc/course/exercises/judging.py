@@ -1,6 +1,7 @@
 """Judging an answer on several fresh draws, and telling the student how it went."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from html import escape
 
@@ -13,6 +14,7 @@ from minimtvc.gradcheck.location import Location
 from minimtvc.gradcheck.report import COLOURS
 
 REDRAWS = 5
+ONE_SLIP, FORWARD_SLIP = 2 / 3, 1 / 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -26,6 +28,7 @@ class Result:
     loaded: bool = True
     location: Location | None = None  # the first wrong line
     shows_line: bool = True
+    is_all_or_nothing: bool = False
 
     @property
     def line(self) -> int | None:
@@ -44,6 +47,18 @@ class Result:
     def score(self) -> float:
         """The share of the parts that are right, from 0 to 1."""
         return sum(self.passed.values()) / len(self.passed)
+
+    @property
+    def credit(self) -> float:
+        """The share of the points that it earns. docs/grading.md gives the rule."""
+        gradients = [right for part, right in self.passed.items() if part != "forward"]
+        if self.location is None or self.is_all_or_nothing:
+            return self.score
+        if self.report is None:  # the forward pass is wrong, by one slip
+            return FORWARD_SLIP
+        work = ONE_SLIP if self.location.mends_all else ONE_SLIP * self.location.progress
+        earned = max(sum(gradients), work * len(gradients)) + self.passed.get("forward", 0)
+        return earned / len(self.passed)
 
     @property
     def ok(self) -> bool:
@@ -66,7 +81,8 @@ class Result:
             html += self._report._repr_html_()
         elif self._shown:
             html += self._shown.html()
-        return html + "".join(f"<p>{escape(note)}</p>" for note in self._notes())
+        style = "white-space:pre-wrap"
+        return html + "".join(f'<p style="{style}">{escape(note)}</p>' for note in self._notes())
 
     def _headline(self) -> str:
         if self.score == 1:
@@ -87,7 +103,7 @@ def judge(exercise: Exercise, load: Callable[[], Answer], generator: np.random.G
     try:
         if not any(name in answer for name in exercise.answer_names):
             raise InputError(f"The answer must define {' and '.join(exercise.answer_names)}.")
-        attempts = []
+        exercise, attempts = exercise.for_answer(answer), []
         for _ in range(exercise.trials):
             attempts.append(_conclusive(exercise, answer, generator))
             if not all(attempts[-1].passed.values()):
@@ -96,6 +112,12 @@ def judge(exercise: Exercise, load: Callable[[], Answer], generator: np.random.G
         return Result(exercise.name, {"runs": False}, describe_failure(error))
     passed = {part: all(a.passed[part] for a in attempts) for part in attempts[0].passed}
     flags = exercise.flags(answer, generator)
+    if any(right for part, right in passed.items() if part != "forward"):
+        with suppress(Exception, SystemExit):  # code that fails here has not shown any sign
+            if exercise.is_numerical(answer, generator):
+                feedback = "Its gradients are measured, and the exercise is to derive them."
+                flags.append("differentiates numerically")
+                return Result(exercise.name, dict.fromkeys(passed, False), feedback, flags=flags)
     if all(passed.values()):
         remarks = attempts[-1].report.remarks if attempts[-1].report is not None else ()
         return Result(exercise.name, passed, " ".join(remarks), flags=flags)
@@ -111,6 +133,7 @@ def judge(exercise: Exercise, load: Callable[[], Answer], generator: np.random.G
         flags,
         location=location,
         shows_line=exercise.shows_line,
+        is_all_or_nothing=exercise.kind in ("rule", "find the bug"),
     )
 
 

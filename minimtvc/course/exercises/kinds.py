@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from minimtvc.course.exercises import starters
+from minimtvc.course.exercises.differencing import differentiates_numerically
 from minimtvc.course.exercises.exercise import (
     Answer,
     Attempt,
@@ -53,7 +54,7 @@ class GradientExercise(Exercise):
         theirs = called_like(self.forward, answer.get(forward, self.forward))
         return theirs, answer.get(backward, unwritten)
 
-    def code(self, student: str) -> str:
+    def code(self, student: str, class_seed: int = 0) -> str:
         forward, backward = self.answer_names
         write = starters.without_body if self.kind == "practice" else starters.with_body
         entries = ", ".join(f'"{name}"' for name in self._wrt(self.draw(np.random.default_rng(0))))
@@ -129,6 +130,9 @@ class GradientExercise(Exercise):
         output, cache = forward(**self.draw(generator))
         backward(copy.deepcopy(output), cache)  # any d_output of the right shape will do
 
+    def is_numerical(self, answer: Answer, generator: np.random.Generator) -> bool:
+        return differentiates_numerically(*self.passes(answer), self.draw(generator), generator)
+
     def _wrt(self, inputs: dict[str, Any]) -> list[str]:
         arrays = [name for name, value in inputs.items() if isinstance(value, np.ndarray)]
         return [name for name in arrays if is_float(inputs[name]) and name not in self.constants]
@@ -144,7 +148,7 @@ class ValueExercise(Exercise):
     def answer_names(self) -> tuple[str, ...]:
         return (self.identifier,)
 
-    def code(self, student: str) -> str:
+    def code(self, student: str, class_seed: int = 0) -> str:
         return starters.module_text([], starters.without_body(self.identifier, self.key))
 
     def attempt(self, answer: Answer, generator: np.random.Generator) -> Attempt:

@@ -1,4 +1,4 @@
-"""A student's plain functions, dressed as a cell or an attention for the real model."""
+"""A student's plain functions, dressed as a cell, an attention or a time loop of the model."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -7,9 +7,19 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minimtvc.backend import Array
-from minimtvc.layers import AdditiveAttention, Cell, Init, Parameter, Shares, StepGradients
+from minimtvc.layers import (
+    AdditiveAttention,
+    Cell,
+    Init,
+    Packing,
+    Parameter,
+    Recurrent,
+    Shares,
+    StepGradients,
+)
 from minimtvc.layers.attention import AttentionGradients, Memory, MemoryCache, sum_over_steps
-from minimtvc.layers.through_time import State
+from minimtvc.layers.shares import add_shares
+from minimtvc.layers.through_time import CellType, State
 
 
 def _values(weights: dict[str, Parameter]) -> dict[str, Array]:
@@ -102,3 +112,48 @@ class AttentionPart:
 
         OwnAttention.__name__ = name
         return OwnAttention
+
+
+@dataclass(frozen=True)
+class LoopPart:
+    """For `forward(x, h_0, ..., W_x, W_h, b)`, which runs a padded batch and returns every h."""
+
+    blocks: int
+    first_state: tuple[str, ...]  # the names of those arguments
+
+    def __call__(self, name: str, forward: Any, backward: Any) -> type:
+        blocks, first_state = self.blocks, self.first_state
+
+        class OwnLoop(Recurrent):
+            def __init__(
+                self, input_size: int, hidden_size: int, init: Init, cell: CellType
+            ) -> None:
+                self.hidden_size = H = hidden_size
+                self.state_size = len(cell(1, Init()).state_names)  # of the decoder that it starts
+                shapes = {
+                    "W_h": (blocks * H, H),
+                    "W_x": (blocks * H, input_size),
+                    "b": (blocks * H,),
+                }
+                self.own = {name: init(*shape) for name, shape in shapes.items()}
+
+            def forward(self, x: Array, packing: Packing, initial: State | None = None) -> Any:
+                # Padding comes after a sequence's real steps, so it changes none of them.
+                zeros = np.zeros((len(packing.lengths), self.hidden_size), x.dtype)
+                inputs = {name: zeros.copy() for name in first_state} | _values(self.own)
+                padded, cache = forward(x=packing.unpack(x), **inputs)
+                h = packing.pack(np.asarray(padded, x.dtype))
+                # The student's loop returns no c, so the final state has h and then zeros.
+                return (h, (h[packing.last], *[zeros] * (self.state_size - 1))), (cache, packing)
+
+            def backward(self, d_output: tuple[Array, State | None], cache: Any) -> Any:
+                (d_h, d_final), (own_cache, packing) = d_output, cache
+                d_h = d_h.copy()
+                if d_final is not None:
+                    d_h[packing.last] += d_final[0]
+                found = backward(packing.unpack(d_h), own_cache)
+                add_shares([_shares(self.own, found)])
+                return packing.pack(np.asarray(found["x"], d_h.dtype)), ()
+
+        OwnLoop.__name__ = name
+        return OwnLoop

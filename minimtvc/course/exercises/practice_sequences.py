@@ -9,6 +9,7 @@ from minimtvc import layers
 from minimtvc.backend import Array, Indices
 from minimtvc.course.exercises import keys as library
 from minimtvc.course.exercises.keys import arrays, ragged, sizes
+from minimtvc.course.exercises.parts import LoopPart
 from minimtvc.course.exercises.practice_layers import practice
 from minimtvc.layers.attentive_cell import AttentiveCell
 from minimtvc.layers.dropout import NO_DROPOUT
@@ -148,6 +149,7 @@ RNN_THROUGH_TIME = practice(
     title="Backpropagation through time",
     forward=rnn_through_time,
     draw=draw_rnn,
+    part=LoopPart(1, ("h_0",)),
     time_axis=0,
     hints=(
         "Walk the steps from last to first, and keep a `carry` that starts as zeros.",
@@ -160,6 +162,7 @@ LSTM_THROUGH_TIME = practice(
     title="The LSTM through time",
     forward=lstm_through_time,
     draw=draw_lstm,
+    part=LoopPart(4, ("h_0", "c_0")),
     time_axis=0,
     hints=(
         "Your answer to lstm-step can be the body of both loops.",

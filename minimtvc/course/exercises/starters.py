@@ -20,7 +20,7 @@ def without_body(name: str, function: Callable[..., Any]) -> str:
 
 def with_body(name: str, function: Callable[..., Any]) -> str:
     """The whole function, less its type annotations, whose names the student's file lacks."""
-    source = textwrap.dedent(inspect.getsource(function))
+    source = textwrap.dedent(inspect.getsource(function.__code__))
     node = ast.parse(source).body[0]
     assert isinstance(node, ast.FunctionDef)
     for argument in (*node.args.args, *node.args.kwonlyargs):

@@ -11,30 +11,45 @@ from typing import Any
 import numpy as np
 
 from minimtvc.course.exercises.answers import load_answer
+from minimtvc.course.exercises.bugs import BugExercise
 from minimtvc.course.exercises.catalogue import EXERCISES, find
 from minimtvc.course.exercises.exercise import Answer, Exercise
 from minimtvc.course.exercises.judging import Result, judge
 from minimtvc.course.exercises.kinds import GradientExercise
+from minimtvc.course.exercises.own_cells import OwnCell, name_words
+from minimtvc.course.exercises.rules import broken_rule, pointer
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
+
+_STARTED: dict[str, Path] = {}  # by exercise: the file that `start` last wrote
 
 
 def names() -> list[str]:
     return list(EXERCISES)
 
 
-def starter(name: Exercise | FilePath, *, student: str | None = None) -> str:
-    """The text of a student's file. `student`, by default the login name, chooses the bug."""
+def starter(name: Exercise | FilePath, *, student: str | None = None, class_seed: int = 0) -> str:
+    """The text of a student's file. `student` chooses a hunt's bug, or a cell of one's own."""
     exercise = find(name)
+    if isinstance(exercise, OwnCell) and not name_words(student or ""):
+        raise InputError('Give your full name, as your course lists it: --student "Ada Lovelace".')
     argument = exercise.name if exercise.name in EXERCISES else "EXERCISE_FILE"
     heading = f"{exercise.title}.\n\nCheck your answer with: minimtvc exercise check {argument}"
-    return f'"""{heading}\n"""\n\n{exercise.code(student or getpass.getuser())}'
+    return f'"""{heading}\n"""\n\n{exercise.code(student or getpass.getuser(), class_seed)}'
 
 
-def start(name: Exercise | FilePath, folder: FilePath = ".", *, student: str | None = None) -> Path:
+def start(
+    name: Exercise | FilePath,
+    folder: FilePath = ".",
+    *,
+    student: str | None = None,
+    class_seed: int = 0,
+) -> Path:
     """Write the student's file, unless there is one already."""
     exercise = find(name)
-    path, text = Path(folder, f"{exercise.identifier}.py"), starter(exercise, student=student)
+    text = starter(exercise, student=student, class_seed=class_seed)
+    path = Path(folder, f"{exercise.identifier}.py")
+    _STARTED[exercise.name] = path.resolve()
     path.parent.mkdir(parents=True, exist_ok=True)
     try:
         with path.open("x", encoding="utf-8") as file:
@@ -50,7 +65,7 @@ def check(
     """Judge an answer on fresh random inputs.
 
     The answer is a file, a dict by name, or the functions themselves. With none given, it is
-    whatever the notebook has defined.
+    whatever the notebook has defined or, for a bug hunt or your own cell, what `start` wrote.
     """
     exercise = find(name)
     result = judge(exercise, _loader(exercise, answer), np.random.default_rng(seed))
@@ -59,7 +74,8 @@ def check(
     offered, location = list(exercise.hints), result.location
     if location is not None:
         line = [] if exercise.shows_line else [str(location.without_kind())]
-        offered = [*line, *filter(None, [location.kind]), *offered]
+        rule = None if exercise.kind == "rule" else broken_rule(location)
+        offered = [*line, *filter(None, [location.kind, rule and pointer(rule)]), *offered]
     shown = [f"Hint {k}: {text}" for k, text in enumerate(offered[:hints], start=1)]
     if len(shown) < len(offered):
         more = len(shown) + 1
@@ -68,7 +84,7 @@ def check(
 
 
 def as_part(name: Exercise | FilePath, *answer: Any, checked: bool = True) -> Any:
-    """An answer as a class to pass as `cell=` or `attention=`. It must pass, if `checked`."""
+    """An answer as a class for `cell=`, `attention=` or `loop=`. It must pass, if `checked`."""
     exercise = find(name)
     if not isinstance(exercise, GradientExercise) or exercise.part is None:
         fitting = [e.name for e in EXERCISES.values() if getattr(e, "part", None)]
@@ -77,21 +93,28 @@ def as_part(name: Exercise | FilePath, *answer: Any, checked: bool = True) -> An
         )
     if checked and (result := check(exercise, *answer)).score < 1:
         raise InputError(f"Only a passing answer can go into the model.\n{result!r}")
-    class_name = "Own" + exercise.name.title().replace("-", "")
-    return exercise.part(class_name, *exercise.passes(_loader(exercise, answer)()))
+    loaded = _loader(exercise, answer)()
+    class_name = "Own" + exercise.name.removeprefix("own-").title().replace("-", "")
+    return exercise.part(class_name, *exercise.for_answer(loaded).passes(loaded))
 
 
 def _loader(exercise: Exercise, given: tuple[Any, ...]) -> Callable[[], Answer]:
     wanted = exercise.answer_names
+    notebook = vars(sys.modules["__main__"])
+    if not given and isinstance(exercise, BugExercise | OwnCell):
+        file = _STARTED.get(exercise.name, Path(f"{exercise.identifier}.py"))
+        # The notebook may have imported the library's own class, which is no answer.
+        is_pasted = getattr(notebook.get(wanted[-1]), "__module__", None) == "__main__"
+        given = () if is_pasted else (file,)
     match given:
         case ():
-            return lambda: vars(sys.modules["__main__"])
+            return lambda: notebook
         case (Mapping() as namespace,):
             return lambda: namespace
         case (str() | PathLike() as path,):
             if not Path(path).is_file():
                 raise InputError(f"There is no {path}. Begin with: minimtvc exercise start")
-            return lambda: load_answer(Path(path), wanted)
+            return lambda: load_answer(Path(path), exercise.wanted_names)
     if len(given) > len(wanted) or not all(map(callable, given)):
         raise InputError(f"Give a file, or these in order: {', '.join(wanted)}.")
     return lambda: dict(zip(wanted[-len(given) :], given, strict=True))

@@ -2,17 +2,20 @@
 
 import math
 import os
+import tempfile
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 from tqdm.auto import tqdm
 
 from minimtvc.course.exercises.catalogue import EXERCISES, find
 from minimtvc.course.exercises.exercise import Exercise
-from minimtvc.course.grading.isolation import Mark, mark_in_own_process
-from minimtvc.course.grading.sheets import earned, write_csv, write_gradescope
-from minimtvc.course.grading.submissions import Submission, read_class
+from minimtvc.course.grading.isolation import Job, Mark, mark_in_own_process
+from minimtvc.course.grading.sheets import earned, write_sheets
+from minimtvc.course.grading.submissions import Submission, read_class, unpack, work_in
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, a_few
 
@@ -25,44 +28,68 @@ def grade(
     *,
     exercises: Mapping[str, float] | None = None,
     single: bool = False,
+    student: str | None = None,
+    class_seed: int = 0,
     time_limit: float = 60,
+    memory_limit: float = 2,
     seed: int = 0,
     jobs: int | None = None,
 ) -> dict[str, dict[str, float]]:
-    """Mark every student in `folder`, or with `single` the one student whose folder it is.
+    """Mark every student in a folder or zip, or with `single` the one student whose folder it is.
 
     exercises: points by name or by instructor's file. By default, all that anyone handed in.
-    Writes `grades.csv` and each `results.json` under `out`. Returns the points by student.
+    Writes the marks and the feedback under `out`. Returns the points by student.
     """
     folder, out = Path(folder), Path(out)
     _check_places(folder, out)
-    if not 0 < time_limit < math.inf or (jobs is not None and jobs < 1):
-        raise InputError("The time limit and the number of jobs must be above 0.")
-    students = {folder.resolve().name: Submission(folder)} if single else read_class(folder)
-    assigned = _assignment(exercises or _handed_in(students, folder))
+    if not all(
+        0 < own < math.inf for own in (time_limit, memory_limit, 1 if jobs is None else jobs)
+    ):
+        raise InputError("The limits of time and memory, and the number of jobs, must be above 0.")
+    limits = {
+        "seed": seed,
+        "class_seed": class_seed,
+        "seconds": time_limit,
+        "gigabytes": memory_limit,
+    }
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as temporary:
+        scratch, name = Path(temporary), student or folder.resolve().name
+        source = (
+            folder
+            if folder.is_dir()
+            else _inside_wrapper(unpack(folder, scratch / "download"), single)
+        )
+        if single:
+            students = {name: Submission(name, work_in(source), scratch / "work")}
+        else:
+            students = read_class(source, scratch)
+        assigned = _assignment(exercises or _handed_in(students, folder))
+        out.mkdir(parents=True, exist_ok=True)
+        work = [(own, name) for own in students for name in assigned]
+        marks: dict[str, dict[str, Mark]] = {own: {} for own in students}
+        with ThreadPoolExecutor(jobs or _cores()) as pool:
+            done = pool.map(
+                lambda job: _mark(students[job[0]], *assigned[job[1]][:2], limits), work
+            )
+            for found, (own, name) in zip(
+                tqdm(done, total=len(work), unit="answer", disable=None), work, strict=True
+            ):
+                marks[own][name] = found
+
     points = {name: worth for name, (_, _, worth) in assigned.items()}
-    out.mkdir(parents=True, exist_ok=True)
+    write_sheets(out, marks, points, single)
+    return {own: earned(marks[own], points) for own in marks}
 
-    def mark(job: tuple[str, str]) -> Mark:
-        submission, (source, exercise, _) = students[job[0]], assigned[job[1]]
-        return _mark(submission, source, exercise, seed, time_limit)
 
-    work = [(student, name) for student in students for name in assigned]
-    marks: dict[str, dict[str, Mark]] = {student: {} for student in students}
-    with ThreadPoolExecutor(jobs or _cores()) as pool:
-        done = tqdm(pool.map(mark, work), total=len(work), unit="answer", disable=None)
-        for found, (student, name) in zip(done, work, strict=True):
-            marks[student][name] = found
-
-    for student, own in marks.items():
-        write_gradescope((out if single else out / student) / "results.json", own, points)
-    write_csv(out / "grades.csv", marks, points)
-    return {student: earned(own, points) for student, own in marks.items()}
+def _inside_wrapper(folder: Path, single: bool) -> Path:
+    """A folder that has been zipped comes back as the one thing in the archive."""
+    inside = [own for own in folder.iterdir() if own.name != "__MACOSX"]
+    return inside[0] if len(inside) == 1 and inside[0].is_dir() and not single else folder
 
 
 def _check_places(folder: Path, out: Path) -> None:
-    if not folder.is_dir():
-        raise InputError(f"There is no folder of submissions at {folder}. Unzip an archive first.")
+    if not folder.exists():
+        raise InputError(f"There is no folder or zip of submissions at {folder}.")
     if (out / "grades.csv").exists():
         raise InputError(
             f"{out / 'grades.csv'} exists, and is left as it is. Choose another --out."
@@ -91,15 +118,19 @@ def _assignment(exercises: Mapping[str, float]) -> dict[str, tuple[str, Exercise
     return assigned
 
 
-def _mark(submission: Submission, source: str, exercise: Exercise, seed: int, limit: float) -> Mark:
+def _mark(submission: Submission, source: str, exercise: Exercise, limits: dict[str, Any]) -> Mark:
     files = submission.files_for(exercise)
     if not files:
         feedback = f"No file defines {exercise.answer_names[-1]}."
         unread = a_few(file.name for file in submission.unread)
         flags = (f"may be in {unread}, which could not be read",) if unread else ()
-        return Mark(0, " ".join([feedback, *(f"It {flag}." for flag in flags)]), flags)
+        feedback = " ".join([feedback, *(f"It {flag}." for flag in flags)])
+        return Mark(share=0, feedback=feedback, flags=flags, mistake="It was not handed in")
+    job = partial(Job, exercise=source, folder=submission.folder, student=submission.name, **limits)
     # A starter left beside the real answer must not cost the student.
-    marks = [mark_in_own_process(source, file, seed, limit) for file in files]
+    marks = [
+        mark_in_own_process(job(answer=file, cells=submission.cells.get(file))) for file in files
+    ]
     return max(marks, key=lambda mark: (mark.share, -len(mark.flags)))
 
 

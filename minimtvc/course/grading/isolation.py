@@ -1,41 +1,75 @@
 """Running one answer so that a crash, an endless loop or an exit costs only that answer."""
 
-import json
 import os
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
-from typing import NamedTuple
+
+import psutil
+from pydantic import BaseModel, ValidationError
+
+TAG = "MINIMTVC_ANSWER"  # every process that an answer starts inherits this variable
 
 
-class Mark(NamedTuple):
+class Job(BaseModel):
+    exercise: str  # a name, or the absolute path of an instructor's file
+    answer: Path
+    cells: list[str] | None  # read beforehand, since importing nbformat takes seconds
+    folder: Path  # the student's own files
+    student: str
+    class_seed: int
+    seed: int
+    seconds: float
+    gigabytes: float
+
+
+class Mark(BaseModel):
     share: float  # of the exercise's points
     feedback: str
     flags: tuple[str, ...] = ()
+    mistake: str = ""  # in words that are the same for all who made it
 
 
-def mark_in_own_process(exercise: str, answer: Path, seed: int, seconds: float) -> Mark:
-    """exercise: a name, or the absolute path of an instructor's file."""
+def mark_in_own_process(job: Job) -> Mark:
     # One thread each, since several answers run side by side. No window, and no files left behind.
     settings = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MPLBACKEND": "agg"}
     settings |= {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
-        result = Path(scratch, "result.json")
+        task, result = Path(scratch, "job.json"), Path(scratch, "result.json")
+        task.write_text(job.model_dump_json(), encoding="utf-8")
         worker = [sys.executable, "-m", "minimtvc.course.grading.worker"]
         try:
             ended = subprocess.run(
-                [*worker, exercise, str(answer.resolve()), str(seed), str(result)],
+                [*worker, str(task), str(result)],
                 cwd=scratch,
-                env=os.environ | settings,
+                env=os.environ | settings | {TAG: scratch},
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,
                 stderr=subprocess.DEVNULL,
-                timeout=seconds,
+                timeout=job.seconds,
             )
+            mark = Mark.model_validate_json(result.read_bytes())
         except subprocess.TimeoutExpired:
-            return Mark(0, f"Stopped at the time limit of {seconds:g} s.", ("ran out of time",))
-        if not result.exists():
-            return Mark(0, f"The process ended with status {ended.returncode}.", ("crashed",))
-        share, feedback, flags = json.loads(result.read_bytes())
-    return Mark(share, f"From {answer.name}: {feedback}", tuple(flags))
+            return _failure(f"Stopped at the time limit of {job.seconds:g} s.", "ran out of time")
+        except (FileNotFoundError, ValidationError):
+            return _failure(f"The process ended with status {ended.returncode}.", "crashed")
+        finally:
+            _end_processes_tagged(scratch)
+    return mark.model_copy(update={"feedback": f"From {job.answer.name}: {mark.feedback}"})
+
+
+def _failure(feedback: str, flag: str) -> Mark:
+    return Mark(share=0, feedback=feedback, flags=(flag,), mistake=f"It {flag}")
+
+
+def _end_processes_tagged(tag: str) -> None:
+    """By the tag, since a process whose parent has ended is nobody's child."""
+    for _ in range(10):  # one that is ended may just have started another
+        everyone = psutil.process_iter(["environ"])
+        if not (left := [own for own in everyone if (own.info["environ"] or {}).get(TAG) == tag]):
+            return
+        for process in left:
+            with suppress(psutil.Error):
+                process.kill()

@@ -1,8 +1,11 @@
-"""Writing marks down: a CSV for the class, and Gradescope's results.json for a student."""
+"""Writing marks down: the class's table and commonest mistakes, and each student's feedback."""
 
 import json
+from collections import defaultdict
 from collections.abc import Mapping
 from pathlib import Path
+
+from jinja2 import Environment, PackageLoader
 
 from minimtvc.course.grading.isolation import Mark
 from minimtvc.files import csv_text, write_text
@@ -12,7 +15,39 @@ def earned(marks: Mapping[str, Mark], points: Mapping[str, float]) -> dict[str, 
     return {name: round(marks[name].share * points[name], 2) for name in points}
 
 
-def write_csv(
+def write_sheets(
+    out: Path, marks: Mapping[str, Mapping[str, Mark]], points: Mapping[str, float], single: bool
+) -> None:
+    pages = Environment(loader=PackageLoader("minimtvc.course.grading"), autoescape=True)
+    for student, own in marks.items():
+        folder, scores = out if single else out / student, earned(own, points)
+        _write_gradescope(folder / "results.json", own, points)
+        page = pages.get_template("feedback.html")
+        write_text(
+            folder / "feedback.html",
+            page.render(student=student, marks=own, scores=scores, points=points),
+        )
+    if not single:
+        tallies = {name: _commonest(marks, name) for name in points}
+        write_text(
+            out / "mistakes.html",
+            pages.get_template("mistakes.html").render(tallies=tallies, size=len(marks)),
+        )
+    _write_csv(out / "grades.csv", marks, points)
+
+
+def _commonest(
+    marks: Mapping[str, Mapping[str, Mark]], exercise: str
+) -> list[tuple[str, list[str]]]:
+    """Each mistake with the students who made it, the commonest first."""
+    students = defaultdict(list)
+    for student, own in marks.items():
+        if own[exercise].mistake:
+            students[own[exercise].mistake].append(student)
+    return sorted(students.items(), key=lambda item: -len(item[1]))
+
+
+def _write_csv(
     path: Path, marks: Mapping[str, Mapping[str, Mark]], points: Mapping[str, float]
 ) -> None:
     rows: list[list[str | float]] = [["student", *points, "total", "out of", "flags"]]
@@ -23,7 +58,7 @@ def write_csv(
     write_text(path, csv_text(rows))
 
 
-def write_gradescope(path: Path, marks: Mapping[str, Mark], points: Mapping[str, float]) -> None:
+def _write_gradescope(path: Path, marks: Mapping[str, Mark], points: Mapping[str, float]) -> None:
     scores = earned(marks, points)
     tests = [
         {

@@ -1,7 +1,12 @@
-"""Who handed in what."""
+"""Who handed in what. Each student's files are copied apart, so that none can import another's."""
 
 import logging
+import os
 import re
+import shutil
+import zipfile
+import zlib
+from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,68 +15,128 @@ from minimtvc.course.exercises.exercise import Exercise
 from minimtvc.errors import InputError, a_few
 
 SUFFIXES = (".py", ".ipynb")
+LARGEST_FILE, LARGEST_ARCHIVE = 50e6, 2e9  # bytes, unpacked
+CANVAS = re.compile(r"(?P<student>.+?)(?:_late)?_(?P<user>\d+)_(?P<upload>\d+)_(?P<name>.+)", re.I)
+# What marks a folder as installed packages, and not as a student's work.
+ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
+NOT_WORK = {"site-packages", "node_modules"}
 
 
 class Submission:
-    """One student's files."""
+    """One student's files, copied into `folder`. `name` is the student's, as the course has it."""
 
-    def __init__(self, place: Path) -> None:
-        inside = (file for file in sorted(place.rglob("*")) if _is_visible(file.relative_to(place)))
-        files = [file for file in (inside if place.is_dir() else [place]) if file.is_file()]
-        self.texts: dict[Path, str] = {}
-        self.unread = [file for file in files if file.suffix.lower() == ".zip"]
-        for file in (file for file in files if file.suffix.lower() in SUFFIXES):
+    def __init__(self, name: str, files: dict[Path, Path], folder: Path) -> None:
+        """files: by the path that each should have, where it is now."""
+        self.name, self.folder = name, folder
+        self.unread: list[Path] = []
+        for path, file in files.items():
+            self._take(file, folder / path)
+        self.cells: dict[Path, list[str]] = {}  # a .py file is one cell
+        for file in (own for own in work_in(folder).values() if own.suffix.lower() in SUFFIXES):
             self.unread.append(file)
             with suppress(InputError, OSError):
-                self.texts[file] = _code(file)
+                self.cells[file] = _code(file)
                 self.unread.pop()
+        self.texts = {file: "\n".join(cells) for file, cells in self.cells.items()}
+
+    def _take(self, file: Path, copy: Path) -> None:
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            if file.suffix.lower() == ".zip":
+                unpack(file, copy.with_suffix(".unpacked"))
+            elif file.stat().st_size <= LARGEST_FILE:
+                shutil.copyfile(file, copy)
+            elif file.suffix.lower() in SUFFIXES:
+                self.unread.append(file)
+        except (InputError, OSError):
+            self.unread.append(file)
 
     def files_for(self, exercise: Exercise) -> list[Path]:
         """The files that are named after the exercise, or that define a part of its answer."""
         names = exercise.answer_names
-        files = [
-            file
-            for file in (*self.texts, *self.unread)
-            if (
-                file.stem.lower().replace("-", "_") == exercise.identifier and file.suffix != ".zip"
-            )
-            or any(
-                re.search(rf"^(def|class) +{n}\b", self.texts.get(file, ""), re.M) for n in names
-            )
-        ]
+
+        def is_answer(file: Path) -> bool:
+            is_named = file.stem.lower().replace("-", "_") == exercise.identifier
+            text = self.texts.get(file, "")
+            return is_named or any(re.search(rf"^(def|class) +{n}\b", text, re.M) for n in names)
+
+        copies = [*self.texts, *(own for own in self.unread if own.is_relative_to(self.folder))]
         # A file that only imports or assigns the name is the answer only if there is no other.
-        return files or [file for file, text in self.texts.items() if defines(text, names[-1])]
+        importing = [file for file, text in self.texts.items() if defines(text, names[-1])]
+        return list(filter(is_answer, copies)) or importing
 
 
-def read_class(folder: Path) -> dict[str, Submission]:
-    """Each folder, `.py` file or notebook in `folder` is one student, and is named after them."""
-    students: dict[str, Submission] = {}
+def read_class(folder: Path, scratch: Path) -> dict[str, Submission]:
+    """A student is a folder, a file, or the files that Canvas has named after them."""
+    found: dict[tuple[str, str], dict[Path, Path]] = defaultdict(dict)  # by name and Canvas's id
     others = []
-    for place in sorted(folder.iterdir()):
-        if not _is_visible(Path(place.name)):
-            continue
-        if not place.is_dir() and place.suffix.lower() not in SUFFIXES:
+    places = [
+        own
+        for own in sorted(folder.iterdir())
+        if _is_visible(own.name) and not _is_environment(own)
+    ]
+    canvas = [match for own in places if own.is_file() and (match := CANVAS.fullmatch(own.name))]
+    for match in sorted(canvas, key=lambda own: int(own["upload"])):
+        # Canvas calls a file that is handed in again "linear-1.py". The latest counts.
+        name = re.sub(r"(?<!own-cell)-\d+(\.\w+)$", r"\1", match["name"])
+        found[match["student"], match["user"]][Path(name)] = folder / match[0]
+    for place in (own for own in places if not (own.is_file() and CANVAS.fullmatch(own.name))):
+        key = (place.name if place.is_dir() else place.stem, "")
+        if not place.is_dir() and place.suffix.lower() not in (*SUFFIXES, ".zip"):
             others.append(place.name)
-            continue
-        name = place.name if place.is_dir() else place.stem
-        if name in students:
-            raise InputError(f"{folder} has two entries for {name}. Put them in one folder.")
-        students[name] = Submission(place)
+        elif key in found:
+            raise InputError(f"{folder} has two entries for {key[0]}. Put them in one folder.")
+        else:
+            found[key] = work_in(place) if place.is_dir() else {Path(place.name): place}
     if others:
         logging.getLogger(__name__).warning(
-            "Not graded, being no folder, .py file or notebook: %s", a_few(others, len(others))
+            "Not graded, being no folder, .py file, notebook or zip: %s", a_few(others, len(others))
         )
-    if not students:
+    if not found:
         raise InputError(f"{folder} holds no submissions: a folder or a file for each student.")
-    return students
+    names = [name for name, _ in found]
+    return {
+        f"{name}_{user}" if user and names.count(name) > 1 else name: Submission(
+            name, files, scratch / str(k) / "work"
+        )
+        for k, ((name, user), files) in enumerate(sorted(found.items()))
+    }
 
 
-def _is_visible(path: Path) -> bool:
-    """Leaves out .ipynb_checkpoints, .venv, __pycache__, __MACOSX and their like."""
-    return not any(part.startswith((".", "__")) for part in path.parts)
+def work_in(folder: Path) -> dict[Path, Path]:
+    """By path within the folder: its files, without hidden ones and installed packages."""
+    files = []
+    for parent, folders, names in os.walk(folder):
+        folders[:] = [
+            own for own in folders if _is_visible(own) and not _is_environment(Path(parent, own))
+        ]
+        files += [
+            Path(parent, name) for name in names if _is_visible(name) or name == "__init__.py"
+        ]
+    return {file.relative_to(folder): file for file in sorted(files) if not file.is_symlink()}
 
 
-def _code(file: Path) -> str:
+def unpack(archive: Path, folder: Path) -> Path:
+    try:
+        with zipfile.ZipFile(archive) as opened:
+            if sum(member.file_size for member in opened.infolist()) > LARGEST_ARCHIVE:
+                raise InputError(f"{archive} would be over {LARGEST_ARCHIVE / 1e9:g} GB unpacked.")
+            opened.extractall(folder)  # which writes nowhere else, whatever the names are
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, NotImplementedError):
+        raise InputError(f"{archive} is not a whole zip archive, or needs a password.") from None
+    return folder
+
+
+def _is_visible(name: str) -> bool:
+    """Leaves out .ipynb_checkpoints, __pycache__, __MACOSX and their like."""
+    return not name.startswith((".", "__"))
+
+
+def _is_environment(folder: Path) -> bool:
+    return folder.name in NOT_WORK or any((folder / mark).exists() for mark in ENVIRONMENT_MARKS)
+
+
+def _code(file: Path) -> list[str]:
     if file.suffix.lower() == ".ipynb":
-        return "\n".join(code_cells(file))
-    return file.read_text(encoding="utf-8-sig", errors="replace")  # only searched, never run
+        return code_cells(file)
+    return [file.read_text(encoding="utf-8-sig", errors="replace")]  # only searched, never run

@@ -1,5 +1,7 @@
 """One position of the stepper: positions 1 to T go forward, and T + 1 to 2T come back."""
 
+import textwrap
+
 import numpy as np
 from numpy.linalg import norm
 
@@ -9,7 +11,8 @@ from minimtvc.course.stepper.svg import BACKWARD, FAINT, FORWARD
 from minimtvc.course.stepper.trace import Trace
 
 LEFT, CELL, PITCH, ROW = 104, 62, 106, 16  # margin, a cell's width, cell to cell, a strip
-TOP = 132  # of the cells
+TOP = 150  # of the cells
+LEGEND = "Numbers are norms. Red is below 0, white is 0, and blue is above."
 
 
 def _bright(values: Array) -> float:
@@ -18,28 +21,40 @@ def _bright(values: Array) -> float:
 
 
 class Drawing:
-    def __init__(self, trace: Trace, position: int) -> None:
+    def __init__(self, trace: Trace, position: int, window: int | None = None) -> None:
         self.trace, self.steps = trace, len(trace.shares)
         self.is_backward = position > self.steps
         self.current = 2 * self.steps - position if self.is_backward else position - 1
+        window = min(window or self.steps, self.steps)
+        first = min(max(self.current - window // 2, 0), self.steps - window)
+        self.shown = range(first, first + window)
         self.bottom = TOP + ROW * max(len(trace.activations), 3) + 6  # of the cells
         self.gradient_top = self.bottom + 58
         self.share_top = self.gradient_top + ROW * len(trace.arriving) + 14
-        self.pile = trace.shares[self.current :].sum(axis=0) * self.is_backward
+        self.sum_top = self.share_top + CELL + 30
+        self.sums = np.cumsum(trace.shares[::-1], axis=0)[::-1]  # of steps t to T
         # One scale for the shares and their sum, so that a faint share is a small one.
-        self.share_limit = max(map(_bright, [*trace.shares, trace.shares.sum(axis=0)]))
+        self.share_limit = max(map(_bright, [*trace.shares, self.sums[0]]))
+        self.description = ". ".join(self._narration())
 
     def svg(self) -> str:
         heading, detail = self._narration()
-        width = max(LEFT + PITCH * self.steps + 90, 720)
+        width = LEFT + PITCH * max(len(self.shown), 3)
+        lines = textwrap.wrap(detail, width // 8)
         shapes = [
             svg.text(8, 22, heading, BACKWARD if self.is_backward else FORWARD, "start", 17),
-            svg.text(8, 43, detail, anchor="start", size=14),
+            *(
+                svg.text(8, 42 + 17 * k, own, anchor="start", size=14)
+                for k, own in enumerate(lines)
+            ),
             *self._row_labels(),
-            *(shape for t in range(self.steps) for shape in self._forward(t) + self._backward(t)),
-            *self._pile(),
+            *(own for t in self.shown for own in self._forward(t) + self._backward(t)),
+            *(own for t in self.shown for own in self._running_sum(t)),
         ]
-        return svg.picture(width, self.share_top + CELL + 52, f"{heading}. {detail}", shapes)
+        return svg.picture(width, self.sum_top + CELL + 50, self.description, shapes)
+
+    def _left(self, t: int) -> int:
+        return LEFT + PITCH * (t - self.shown.start)
 
     def _narration(self) -> tuple[str, str]:
         trace, t = self.trace, self.current
@@ -62,13 +77,16 @@ class Drawing:
         ]
         for k, name in enumerate(self.trace.arriving):
             labels.append((self.gradient_top + 11 + ROW * k, f"d_{name}", BACKWARD))
-        labels.append((self.share_top + CELL // 2 + 4, "share", BACKWARD))
-        legend = "Numbers are norms. Colours: red below 0, white at 0, blue above."
+        labels += [
+            (self.share_top + 35, "share", BACKWARD),
+            (self.sum_top + 27, "running sum", BACKWARD),
+            (self.sum_top + 44, f"{self.trace.weight.rpartition('.')[2]}.grad", svg.INK),
+        ]
         shapes = [svg.text(LEFT - 10, y, name, colour, "end") for y, name, colour in labels]
-        return [*shapes, svg.text(8, self.share_top + CELL + 43, legend, FORWARD, "start", 12)]
+        return [*shapes, svg.text(8, self.sum_top + CELL + 41, LEGEND, FORWARD, "start", 12)]
 
     def _forward(self, t: int) -> list[str]:
-        trace, x = self.trace, LEFT + PITCH * t
+        trace, x = self.trace, self._left(t)
         middle, is_done = x + CELL / 2, self.is_backward or t <= self.current
         colour = FORWARD if is_done else FAINT
         outline = (
@@ -93,13 +111,9 @@ class Drawing:
         return shapes
 
     def _backward(self, t: int) -> list[str]:
-        trace, x = self.trace, LEFT + PITCH * t
+        trace, x = self.trace, self._left(t)
         middle, right = x + CELL / 2, x + CELL
         shapes = [svg.box(x, self.share_top, CELL, CELL, FAINT)]
-        plus = "+" if t + 1 < self.steps else "="
-        shapes.append(
-            svg.text((right + x + PITCH) / 2, self.share_top + 37, plus, FORWARD, size=20)
-        )
         if not self.is_backward or t < self.current:
             return shapes
         largest = max(norm(trace.from_loss, axis=1).max(), norm(trace.from_next, axis=1).max())
@@ -126,17 +140,18 @@ class Drawing:
             svg.text(middle, self.share_top + CELL + 17, f"{size:.2g}", BACKWARD, size=12),
         ]
 
-    def _pile(self) -> list[str]:
-        x = LEFT + PITCH * self.steps
-        middle, count = x + CELL / 2, (self.steps - self.current) * self.is_backward
-        return [
-            svg.heat(x, self.share_top, CELL, CELL, self.pile, self.share_limit),
-            svg.box(x, self.share_top, CELL, CELL, BACKWARD, 2),
-            svg.text(middle, self.share_top - 24, f"{self.trace.weight}.grad"),
-            svg.text(
-                middle, self.share_top - 8, f"{count} of {self.steps} shares", FORWARD, size=12
-            ),
-            svg.text(
-                middle, self.share_top + CELL + 17, f"{norm(self.pile):.2g}", BACKWARD, size=12
-            ),
+    def _running_sum(self, t: int) -> list[str]:
+        """What the weight's gradient holds once this step has added its share."""
+        x, y = self._left(t), self.sum_top
+        if not self.is_backward or t < self.current:
+            return [svg.box(x, y, CELL, CELL, FAINT)]
+        shapes = [
+            svg.heat(x, y, CELL, CELL, self.sums[t], self.share_limit),
+            svg.box(x, y, CELL, CELL, *((BACKWARD, 3) if t == self.current else (FAINT, 1))),
+            svg.arrow(x + 6, y - 27, x + 6, y - 3, BACKWARD),
+            svg.text(x + CELL / 2, y + CELL + 17, f"{norm(self.sums[t]):.2g}", BACKWARD, size=12),
         ]
+        if t + 1 < self.steps:
+            shapes.append(svg.arrow(x + PITCH - 2, y + 36, x + CELL + 3, y + 36, BACKWARD))
+            shapes.append(svg.text(x + (CELL + PITCH) / 2, y + 27, "+", BACKWARD, size=18))
+        return shapes

@@ -54,7 +54,7 @@ def heat(x: float, y: float, width: float, height: float, values: Array, limit: 
 def picture(width: float, height: float, label: str, shapes: list[str]) -> str:
     return (
         f'<svg xmlns="http://www.w3.org/2000/svg" role="img" aria-label="{escape(label)}" '
-        f'viewBox="0 0 {width} {height}" width="{width}" font-family="sans-serif" '
-        'style="max-width:100%;height:auto">'
+        f'viewBox="0 0 {width} {height}" width="{width}" height="{height}" '
+        'font-family="sans-serif">'
         f'<rect width="100%" height="100%" fill="white"/>{"".join(shapes)}</svg>'
     )

@@ -49,7 +49,8 @@ def trace_layer(
     if isinstance(layer, BiLSTM):
         cache = layer.forward(x, packing)[1]
         is_left = direction == "leftward"
-        unrolled, d_h = cache[is_left].unrolled, np.hsplit(d_h, 2)[is_left]
+        unrolled = (cache.leftward if is_left else cache.rightward).unrolled
+        d_h = np.hsplit(d_h, 2)[is_left]
         times, d_h = (times[::-1], d_h[::-1]) if is_left else (times, d_h)
     else:
         unrolled = recurrent.forward(x, packing)[1].unrolled
