@@ -8,8 +8,8 @@ import pytest
 import minimtvc
 from minimtvc import InputError
 from minimtvc.data import Continuations, Dataset, Descriptions, Features, Vocabulary, tokenize
+from minimtvc.data.captions import read_table
 from minimtvc.data.shapes import shapes_world
-from minimtvc.data.tables import read_table
 from minimtvc.data.vocabulary import END, UNKNOWN
 
 CLEAN = 'a\tA man says "hi".\na\tcafé\nb\tA dog\u2028runs\n'

@@ -194,3 +194,18 @@ def test_the_record_on_mistakes_that_were_written_without_sight_of_it(tmp_path):
 def test_every_slip_is_documented():
     page = (Path(__file__).parents[1] / "docs" / "gradcheck.md").read_text(encoding="utf-8")
     assert [slip for slip in SLIPS if f"`{slip}`" not in page] == []
+
+
+def test_a_sum_that_was_never_begun_is_found():
+    def forward(x, W):
+        return np.array([np.tanh(row @ W) for row in x]), (x, W)
+
+    def backward(d_y, cache):
+        x, W = cache
+        for t in range(len(x)):
+            d_W = np.outer(x[t], d_y[t] * (1 - np.tanh(x[t] @ W) ** 2))
+        return {"W": d_W}
+
+    x, W = np.random.default_rng(0).uniform(-1, 1, (2, 3, 3))
+    location = check(forward, backward, {"x": x, "W": W}, wrt=["W"]).location
+    assert "d_W =" in location.listing[location.line] and location.slip == "overwritten"

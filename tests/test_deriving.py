@@ -100,7 +100,9 @@ def test_a_gradient_may_be_built_over_several_lines():
     assert "&lt;" in verdicts("d_y * (z < 0)", *RIGHT[1:])._repr_html_()
 
 
-@pytest.mark.parametrize(("number", "count"), [("00", 1), ("03", 2), ("05", 2), ("08", 2)])
+@pytest.mark.parametrize(
+    ("number", "count"), [("00", 1), ("01", 1), ("03", 2), ("05", 2), ("08", 2)]
+)
 def test_each_worksheet_begins_blank_and_its_folded_lines_are_right(number, count):
     cells = nbformat.read(next(LESSONS.glob(f"{number}*")), as_version=4).cells
     constants = [cell.source for cell in cells if cell.source.startswith("w, h0 =")]
@@ -160,3 +162,10 @@ def test_a_name_draws_the_same_cell_however_it_is_written():
 
 def test_a_name_keeps_its_cell_from_release_to_release():
     assert exercises.check("own-cell-1", SOLVED).ok
+
+
+def test_a_pair_is_named_as_one_and_may_be_unpacked():
+    assert "Pick one" in verdicts("d_y * z, d_y[0]", *RIGHT[1:]).lines[0].note
+    text = WORKSHEET.replace("d_h = {}\n    d_z = {}", "d_h, d_z = d_y * z, d_y").format(RIGHT[2])
+    found = derive(run(text, np=np)["sheet"], x=(2, 3), b=(3,))
+    assert [own.verdict for own in found.lines] == ["right", "wrong", "right"]

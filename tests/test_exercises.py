@@ -217,6 +217,7 @@ def test_a_bug_hunt_checks_the_started_file_and_not_an_imported_class(tmp_path, 
 
 
 MEASURING = """
+from fractions import Fraction
 import numpy as np
 def layer_norm_forward(x, gain, bias):
     return again(x, gain, bias), dict(x=x, gain=gain, bias=bias)
@@ -241,8 +242,9 @@ def layer_norm_backward(d, cache):
         "[f(e * 1e-20j).imag * 1e20 for e in units]",
         "[f(e * np.emath.sqrt(-1e-40)).imag * 1e20 for e in units]",
         "(f(1e-5 * (u := units.reshape(len(units), -1, d.shape[1]))) - f(-1e-5 * u)) / 2e-5",
+        "[float((Fraction(f(e / 1e5)) - (a := Fraction(f(-e / 1e5)))) * 50000) for e in units]",
     ],
-    ids=["central", "five points", "complex", "complex with no j", "all at once"],
+    ids=["central", "five points", "complex", "complex with no j", "all at once", "fractions"],
 )
 def test_measured_gradients_earn_nothing_however_they_are_spelled(spelling):
     result = exercises.check("layer-norm", defined_by(MEASURING.format(spelling)), seed=0)

@@ -185,10 +185,9 @@ def test_a_caption_table_reads_the_same_however_it_was_saved(write, out, name, s
 @pytest.mark.parametrize(
     ("saved", "message"),
     [
-        (TABLE + "c,a dog, running\n", "line 6: 3 columns"),
+        (TABLE + "c,a dog, running\n", "line 6: expected 2 columns"),
         (TABLE + 'c,"a dog\nd,a cat\n', "line 6: a double quote is not closed"),
-        (TABLE + 'c,"a dog\nclip2,a cat"\n', "line 6: .* swallows the next row"),
-        (TABLE.partition("\n")[2], "needs a header row"),
+        (TABLE + 'c,"a dog\nclip2,a cat"\n', "line 6: .* not closed in its row"),
         (TABLE.encode("utf-16"), "not UTF-8"),
         (TABLE.encode("utf-16-le"), "zero bytes"),
         ("video,caption,split\na,x,train\na,y,test\n", "line 3: give 'a' one split"),

@@ -7,7 +7,8 @@ from hypothesis import strategies as st
 
 from minimtvc import InputError
 from minimtvc.data import tokenize
-from minimtvc.data.tables import read_first_column, read_table, write_table
+from minimtvc.data.captions import read_list, read_table
+from minimtvc.data.tables import write_table
 from minimtvc.evaluation.metrics import read_predictions
 from minimtvc.experiments.reproduce.experiment import load_experiment
 from minimtvc.layers import Dropout, LSTMCell, RNNCell
@@ -83,7 +84,7 @@ FRAGMENTS += ["=", '"', "[", "]", "{", "}", ":", ",", "1", "a", "\t", "\n", "\0"
     ("reader", "suffix"),
     [
         (read_table, "tsv"),
-        (read_first_column, "txt"),
+        (read_list, "txt"),
         (read_predictions, "json"),
         (load_config, "toml"),
         (load_experiment, "toml"),

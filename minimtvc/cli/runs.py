@@ -124,11 +124,11 @@ def entail(
 
     Example: minimtvc entail runs/m2m --premise "A man in a red shirt rides a bike."
     """
-    from minimtvc.data.tables import read_first_column
+    from minimtvc.data.captions import read_list
 
     if (premise is None) == (premises is None):
         raise InputError("Give either --premise TEXT or --premises FILE.")
-    texts = read_first_column(premises) if premises else [" ".join(str(premise).split())]
+    texts = read_list(premises) if premises else [" ".join(str(premise).split())]
     found = minimtvc.entail(
         runs, texts, beam=beam, temperature=temperature, seed=seed, device=device
     )

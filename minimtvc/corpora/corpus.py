@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from minimtvc.data.tables import Table
-from minimtvc.data.vocabulary import tokenize
+from minimtvc.data.vocabulary import MARKERS, tokenize
 from minimtvc.errors import a_few
 from minimtvc.seeds import derive_seed
 
@@ -52,7 +52,7 @@ def grouped(rows: Iterable[tuple[str, str]], label: str) -> Table:
     table: Table = {}
     wordless = []
     for key, sentence in rows:
-        if tokenize(sentence):
+        if tokenize(sentence := MARKERS.sub(" ", sentence)):
             table.setdefault(" ".join(key.split()), []).append(" ".join(sentence.split()))
         else:
             wordless.append(key)

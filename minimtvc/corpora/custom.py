@@ -1,39 +1,51 @@
-"""A user's own captions: a table with a header, or COCO-style JSON."""
+"""A user's own captions: one table, or one for each split."""
+
+import re
+from collections.abc import Collection, Iterable
 
 from minimtvc.corpora.corpus import Corpus, grouped, shuffled
 from minimtvc.corpora.files import SourceFile
-from minimtvc.corpora.spreadsheet import read_records
-from minimtvc.data.clip_ids import clip_id
-from minimtvc.data.coco import coco_rows, parse_json
+from minimtvc.data.captions import caption_rows
+from minimtvc.data.clip_ids import SPLIT_NAMES, clip_id, may_be_one_clip
 from minimtvc.data.dataset import SPLITS
 from minimtvc.errors import InputError, a_few
 
-_NAMES = ("video", "clip", "file", "image")
-COLUMNS = {
-    "clip": [name + end for name in _NAMES for end in ("", "id", "name", "file", "path")],
-    "caption": ["caption", "captions", "description", "sentence", "text"],
-    "split": ["split"],
-}
-COLUMNS["clip"] += ["path", "name", "id"]
-SPLIT_NAMES = {"train": "train", "training": "train", "test": "test", "testing": "test"}
-SPLIT_NAMES |= dict.fromkeys(["val", "valid", "validate", "validation", "dev"], "val")
+TABLE = re.compile(r"\.(csv|tsv|(nd)?jsonl?)(\.gz)?$", re.I)
 
 
-def read_custom(files: list[SourceFile], seed: int) -> Corpus:
-    tables = [file for file in files if file.suffix in (".csv", ".tsv", ".json")]
-    tables = [
-        f for f in files if f.path == f.source and (f in tables or f.suffix == ".txt")
-    ] or tables
-    if len(tables) != 1:
+def read_custom(files: list[SourceFile], media: Collection[str], seed: int) -> Corpus:
+    tables = [file for file in files if TABLE.search(file.name)]
+    named = [f for f in files if f.path == f.source and (f in tables or f.suffix == ".txt")]
+    splits = {f: _split_among(re.split(r"[\W_\d]", f.name)) for f in named or tables}
+    if not splits or (len(splits) > 1 and None in splits.values()):
         raise InputError(
-            "Name one caption table, saved as .csv, .tsv or COCO-style .json. "
-            f"Found: {a_few(file.name for file in tables) or 'none'}."
+            "Name one caption table, saved as .csv, .tsv or .json, or several with train, val or "
+            f"test in their names. Found: {a_few(file.name for file in splits) or 'none'}."
         )
-    rows, assigned = _read(tables[0])
-    captions = grouped(rows, tables[0].label)
+    rows = [(file, row) for file in splits for row in caption_rows(file.text(), file.label, media)]
+    folders = [_split_among(re.split(r"[/\\]", row.key)[:-1]) for _, row in rows]
+    by_folder = None not in folders and len(set(folders)) > 1
+
+    spellings, assigned = dict[str, set[str]](), dict[str, str]()
+    for (file, (place, name, _, said)), folder in zip(rows, folders, strict=True):
+        clip = clip_id(name)
+        if other := [own for own in spellings.get(clip, ()) if not may_be_one_clip(own, name)]:
+            raise InputError(
+                f"{place}: {name} and {other[0]} would both be the clip {clip!r}, since a clip is "
+                "known by its file name alone. Rename one, here and on disk."
+            )
+        spellings.setdefault(clip, set()).add(name)
+        if said is None:
+            said = splits[file] if len(splits) > 1 else folder if by_folder else None
+        split = said and SPLIT_NAMES.get(said.lower())
+        if said is not None and (not split or assigned.setdefault(clip, split) != split):
+            raise InputError(f"{place}: give {clip!r} one split: train, val or test.")
+
+    label = ", ".join(file.label for file in splits)
+    captions = grouped(((clip_id(row.key), own) for _, row in rows for own in row.sentences), label)
     if not assigned:
         if len(captions) < 3:
-            raise InputError(f"{tables[0].label} needs 3 clips or more: one for each split.")
+            raise InputError(f"{label} needs 3 clips or more: one for each split.")
         order, tenth = shuffled(captions, seed), max(1, len(captions) // 10)
         assigned = dict.fromkeys(order[:tenth], "val") | dict.fromkeys(order[-tenth:], "test")
     return Corpus(
@@ -41,18 +53,6 @@ def read_custom(files: list[SourceFile], seed: int) -> Corpus:
     )
 
 
-def _read(file: SourceFile) -> tuple[list[tuple[str, str]], dict[str, str]]:
-    """The (clip, caption) rows, and each clip's split if the table says."""
-    if file.suffix == ".json":
-        pairs = coco_rows(parse_json(file.text(), file.label), file.label, by_file_name=True)
-        return [(clip_id(name), caption) for name, caption in pairs], {}
-    rows, assigned = [], dict[str, str]()
-    for where, row in read_records(file, COLUMNS, optional=["split"]):
-        if not (clip := clip_id(row["clip"])):
-            raise InputError(f"{where}: the clip's name is empty.")
-        rows.append((clip, row["caption"]))
-        if "split" in row:
-            split = SPLIT_NAMES.get(row["split"].lower())
-            if split is None or assigned.setdefault(clip, split) != split:
-                raise InputError(f"{where}: give {clip!r} one split: train, val or test.")
-    return rows, assigned
+def _split_among(words: Iterable[str]) -> str | None:
+    found = {SPLIT_NAMES[word.lower()] for word in words if word.lower() in SPLIT_NAMES}
+    return found.pop() if len(found) == 1 else None

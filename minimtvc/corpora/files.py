@@ -12,7 +12,7 @@ from pathlib import Path, PurePosixPath
 from typing import IO, Any
 
 from minimtvc.data.clip_ids import is_hidden, visible_files
-from minimtvc.data.tables import FilePath
+from minimtvc.data.tables import FilePath, text_of
 from minimtvc.errors import InputError
 
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
@@ -54,7 +54,8 @@ class SourceFile:
                 raise InputError(f"{self.label} is not UTF-8 text. Save it as UTF-8.") from None
 
     def text(self) -> str:
-        return "".join(self.lines())
+        with self.open() as stream:
+            return text_of(stream, self.label)
 
 
 @contextmanager

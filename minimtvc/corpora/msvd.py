@@ -5,15 +5,13 @@ from collections.abc import Iterator
 
 from minimtvc.corpora.corpus import Corpus, grouped, logger, shuffled
 from minimtvc.corpora.files import SourceFile
-from minimtvc.corpora.spreadsheet import read_records
+from minimtvc.data.captions import caption_rows
 from minimtvc.data.clip_ids import clip_id
-from minimtvc.data.coco import parse_json
 from minimtvc.data.tables import Table
 from minimtvc.errors import InputError, a_few
 
 OFFICIAL = {"train": 1200, "val": 100, "test": 670}
 CLIP, NUMBER = re.compile(r"[\w-]+_\d+_\d+"), re.compile(r"vid(\d+)")
-COLUMNS = {name: [name] for name in ("videoid", "start", "end", "language", "description")}
 
 
 def read_msvd(files: list[SourceFile], media: list[str], seed: int, course_split: bool) -> Corpus:
@@ -30,9 +28,11 @@ def read_msvd(files: list[SourceFile], media: list[str], seed: int, course_split
             "No MSVD captions were found. Give AllVideoDescriptions.txt, the corpus CSV, the "
             "sents_* files, or the *_label.json files."
         )
-    seen = {key for keys in (*tables.values(), media) for key in keys if CLIP.fullmatch(key)}
-    if not names and len(seen) == sum(OFFICIAL.values()):
-        names = {f"vid{number}": clip for number, clip in enumerate(sorted(seen), start=1)}
+    # Microsoft's CSV also describes clips that were lost before the videos were published.
+    for listed in (media, [key for keys in (*tables.values(), media) for key in keys]):
+        seen = sorted(set(filter(CLIP.fullmatch, listed)))
+        if not names and len(seen) == sum(OFFICIAL.values()):
+            names = {f"vid{number}": clip for number, clip in enumerate(seen, start=1)}
 
     captions: Table = {}
     for table in tables.values():
@@ -83,21 +83,9 @@ def _course_split(tables: dict[SourceFile, Table], seed: int) -> Corpus:
 
 def _rows(file: SourceFile) -> Iterator[tuple[str, str]]:
     """(clip, caption), or (clip, vidN) for the mapping. Nothing for a file of another kind."""
-    if file.suffix == ".csv":
-        for _, row in read_records(file, COLUMNS):
-            if row["language"].lower() == "english":
-                yield f"{row['videoid']}_{row['start']}_{row['end']}", row["description"]
-    elif file.suffix == ".json":
-        try:
-            for entry in parse_json(file.text(), file.label):
-                texts = (
-                    entry["caption"] if isinstance(entry["caption"], list) else [entry["caption"]]
-                )
-                yield from ((clip_id(entry["id"]), str.strip(text)) for text in texts)
-        except (KeyError, TypeError, AttributeError):
-            raise InputError(
-                f'{file.label} must be a list, of an "id" and "caption" each.'
-            ) from None
+    if file.suffix in (".csv", ".json"):
+        for row in caption_rows(file.text(), file.label, whole_names=True):
+            yield from ((clip_id(row.key), sentence) for sentence in row.sentences)
     elif file.suffix in (".txt", ".tsv"):
         yield from _text_rows(file)
 

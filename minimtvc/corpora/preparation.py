@@ -73,7 +73,7 @@ def prepare(
             "mvad": lambda: read_mvad(files),
             "ucf101": lambda: read_ucf101(files),
             "snli": lambda: read_snli(files, seed, multi_reference),
-            "custom": lambda: read_custom(files, seed),
+            "custom": lambda: read_custom(files, media.ids, seed),
         }[corpus]()
         if not any(text.splits.values()):
             raise InputError(f"The files of {corpus} hold no rows.")

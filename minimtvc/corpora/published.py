@@ -1,28 +1,27 @@
 """MSR-VTT (Xu et al., 2016), M-VAD (Torabi et al., 2015) and UCF-101 (Soomro et al., 2012)."""
 
-from minimtvc.corpora.corpus import Corpus, grouped, logger
+import re
+
+from minimtvc.corpora.corpus import Corpus, grouped
 from minimtvc.corpora.files import SourceFile
+from minimtvc.data.captions import caption_rows
 from minimtvc.data.clip_ids import clip_id
-from minimtvc.data.coco import coco_rows, parse_json
 from minimtvc.data.tables import Table
-from minimtvc.errors import InputError, a_few
+from minimtvc.errors import InputError
 
 MSRVTT_COUNTS = {"train": 6513, "val": 497, "test": 2990}
 
 
 def read_msrvtt(files: list[SourceFile]) -> Corpus:
     captions: Table = {}
-    listed = set()
     for file in (file for file in files if file.suffix == ".json"):
-        content = parse_json(file.text(), file.label)
-        if isinstance(content, dict) and ("sentences" in content or "annotations" in content):
-            entries = content.get("sentences", content.get("annotations"))
-            captions |= grouped(coco_rows(entries, file.label), file.label)
-            listed |= {video.get("video_id") for video in content.get("videos", [])}
+        if re.search(r'"(sentences|annotations)"\s*:', text := file.text()):
+            rows = caption_rows(text, file.label)
+            captions |= grouped(
+                ((clip_id(r.key), s) for r in rows for s in r.sentences), file.label
+            )
     if not captions:
         raise InputError("No MSR-VTT captions were found. Give its *_videodatainfo.json files.")
-    if silent := sorted(filter(None, listed - set(captions))):
-        logger.warning("Left out, having no caption: %s.", a_few(silent))
 
     # The standard split goes by number, which also serves files that do not record it.
     splits: dict[str, Table] = {split: {} for split in MSRVTT_COUNTS}

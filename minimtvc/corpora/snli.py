@@ -62,7 +62,7 @@ def _entailments(file: SourceFile) -> Iterator[tuple[str, str]]:
             # Not the csv module: nothing here is quoted, and the sentences hold quotes.
             row = dict(zip(header, line.split("\t"), strict=False)) if header else json.loads(line)
             label, premise, hypothesis = (row[field].strip() for field in FIELDS)
-        except (json.JSONDecodeError, KeyError, TypeError, AttributeError):
+        except (ValueError, RecursionError, KeyError, TypeError, AttributeError):
             raise InputError(
                 f"{file.label}, line {number}: expected {', '.join(FIELDS)}. Is the file whole, "
                 "with no title above it?"

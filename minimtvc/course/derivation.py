@@ -73,7 +73,10 @@ def derive(worksheet: Callable[..., Any], **inputs: Any) -> Derivation:
         raise InputError(
             f"A worksheet takes one assignment on each line, and not: {ast.unparse(odd[0])}"
         )
-    start = next((k for k, own in enumerate(body) if _target(own).startswith("d_")), len(body))
+    start = next(
+        (k for k, own in enumerate(body) if any(name[:2] == "d_" for name in _targets(own))),
+        len(body),
+    )
     generator = np.random.default_rng(0)
     drawn = {
         name: generator.uniform(-1, 1, value) if isinstance(value, tuple) else value
@@ -124,9 +127,10 @@ class Forward:
         ]
         if not uses:
             return ""
-        rules = ["used-twice"] if len(uses) > 1 else rules_of_use(uses[0], name, self.values)
+        rules = ["used-twice"] * (len(uses) > 1)
+        rules += [rule for line in uses for rule in rules_of_use(line, name, self.values)]
         places = " and in ".join(f"`{ast.unparse(line)}`" for line in dict.fromkeys(uses))
-        return f"{name} is used in {places}. {' '.join(map(pointer, rules))}"
+        return f"{name} is used in {places}. {' '.join(map(pointer, dict.fromkeys(rules)))}"
 
 
 def _verdicts(forward: Forward, lines: list[Any]) -> Iterator[Verdict]:
@@ -135,50 +139,56 @@ def _verdicts(forward: Forward, lines: list[Any]) -> Iterator[Verdict]:
     }
     has_blank = False
     for k, line in enumerate(lines):
-        target, source, failure = _target(line), ast.unparse(line), ""
+        source, failure = ast.unparse(line), ""
         try:
             exec(_compiled(line), forward.outer, values)
         except Exception as error:
             failure = f"{type(error).__name__}: {error}."
-        name = target.removeprefix("d_")
-        is_last = target not in map(_target, lines[k + 1 :])
-        if not (target.startswith("d_") and name in forward.values and is_last):
-            if failure:  # in a helping variable, or in a gradient that is not yet complete
-                yield Verdict(target, source, "wrong", failure)
-            continue
-        true = forward.gradient(name)
-        if not failure and values[target] is ...:
-            # Only the next blank gets its advice, since a page of it would hide the verdicts.
-            note = f"It has the shape {true.shape}. " * bool(true.ndim) + forward.advice(name)
-            yield Verdict(target, source, "blank", "" if has_blank else note)
-            has_blank = True
-        elif problem := failure or _problem(values[target], true):
-            yield Verdict(target, source, "wrong", f"{problem} {forward.advice(name)}")
-        else:
-            yield Verdict(target, source, "right")
-        values[target] = true
+        later = [target for own in lines[k + 1 :] for target in _targets(own)]
+        judged = [
+            own
+            for own in _targets(line)
+            if own[:2] == "d_" and own[2:] in forward.values and own not in later
+        ]
+        if failure and not judged:  # in a helping variable, or in a gradient that is not complete
+            yield Verdict("", source, "wrong", failure)
+        for target in judged:
+            true, advice = forward.gradient(target[2:]), forward.advice(target[2:])
+            if not failure and values[target] is ...:
+                # Only the next blank gets its advice, since a page of it would hide the verdicts.
+                note = f"It has the shape {true.shape}. " * bool(true.ndim) + advice
+                yield Verdict(target, source, "blank", "" if has_blank else note)
+                has_blank = True
+            elif problem := failure or _problem(values[target], true):
+                yield Verdict(target, source, "wrong", f"{problem} {advice}")
+            else:
+                yield Verdict(target, source, "right")
+            values[target] = true
 
 
 def _problem(found: Any, true: Array) -> str:
+    if isinstance(found, tuple):
+        return f"This is {len(found)} values, and not one array. Pick one, as with [0]."
     found = np.asarray(found)
     if found.dtype.kind not in "fiu" or found.shape != true.shape:
         return f"It must be an array of shape {true.shape}, and has the shape {found.shape}."
     if np.allclose(found, true, rtol=1e-5, atol=1e-7):
         return ""
     factor = np.vdot(found, true) / (np.vdot(true, true) or 1)
-    if abs(factor) > 1e-6 and np.allclose(found, factor * true, rtol=1e-5, atol=1e-7):
+    is_telling = abs(factor) > 1e-6 and (true.size > 1 or np.isclose(factor, -1))
+    if is_telling and np.allclose(found, factor * true, rtol=1e-5, atol=1e-7):
         return (
             "The sign is wrong."
             if np.isclose(factor, -1)
             else f"It is {factor:.3g} times the true gradient."
         )
-    return "The shape is right, and the values are not."
+    return "The shape is right, and the values are not." if true.ndim else "The value is wrong."
 
 
-def _target(line: Any) -> str:
-    """The variable that a line assigns to, as a whole or in part."""
-    targets = targets_of(line)
-    return ast.unparse(targets[0]).partition("[")[0] if targets else ""
+def _targets(line: Any) -> list[str]:
+    """The variables that a line assigns to, as a whole or in part."""
+    parts = (part for own in targets_of(line) for part in getattr(own, "elts", [own]))
+    return [ast.unparse(part).partition("[")[0] for part in parts]
 
 
 def _compiled(line: ast.stmt) -> CodeType:

@@ -6,8 +6,9 @@ from itertools import combinations
 from pathlib import Path
 from typing import Self
 
+from minimtvc.data.captions import read_table
 from minimtvc.data.features import Features
-from minimtvc.data.tables import FilePath, Table, read_table, write_table
+from minimtvc.data.tables import FilePath, Table, write_table
 from minimtvc.errors import InputError, a_few
 
 SPLITS = ("train", "val", "test")
@@ -27,8 +28,9 @@ class Dataset:
         if not folder.is_dir():
             raise InputError(f"There is no dataset folder at {folder}.")
         files = {split: folder / f"{split}.tsv" for split in SPLITS}
-        tables = {split: read_table(file) for split, file in files.items() if file.exists()}
         features = Features.open(folder) if (folder / "features.h5").exists() else None
+        clips = features.clips if features else ()
+        tables = {split: read_table(file, clips) for split, file in files.items() if file.exists()}
         return cls(str(folder), tables, features)
 
     def save(self, folder: FilePath) -> None:

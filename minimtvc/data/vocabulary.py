@@ -10,6 +10,12 @@ from typing import Self, TypeAlias
 PAD, START, END, UNKNOWN = range(4)
 SPECIAL_WORDS = ("<pad>", "<start>", "<end>", "<unknown>")
 
+# What other systems leave around their sentences.
+MARKERS = re.compile(
+    r"</?s>|<(start|end|pad|bos|eos|sos|go|\|endoftext\|)>|\[(cls|sep|pad|bos|eos)]|\b(start|end)seq\b",
+    re.IGNORECASE,
+)
+
 Tokenizer: TypeAlias = Callable[[str], list[str]]
 
 

@@ -37,7 +37,8 @@ def compare(
     """Test two systems' predictions against each other, on each metric."""
     if not 1 <= samples <= MAX_SAMPLES or seed < 0:
         raise InputError(f"--samples must be from 1 to {MAX_SAMPLES:,}, and --seed at least 0.")
-    expected, systems = as_references(references), {"A": as_predictions(a), "B": as_predictions(b)}
+    systems = {"A": as_predictions(a), "B": as_predictions(b)}
+    expected = as_references(references, systems["A"])
     if len(expected) < 2:
         raise InputError("The references have fewer than 2 clips, so there is nothing to resample.")
     sides = []

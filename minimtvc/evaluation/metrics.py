@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Iterable, Mapping, Sequence
 from os import PathLike
-from pathlib import Path
 from typing import Self
 
 import numpy as np
@@ -12,9 +11,10 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
 from minimtvc.backend import Array
-from minimtvc.data.coco import coco_rows, parse_json
-from minimtvc.data.tables import FilePath, Table, read_table, read_text
-from minimtvc.data.vocabulary import Tokenizer, tokenize
+from minimtvc.data.captions import read_table
+from minimtvc.data.clip_ids import look_up
+from minimtvc.data.tables import FilePath, Table
+from minimtvc.data.vocabulary import MARKERS, Tokenizer, tokenize
 from minimtvc.errors import InputError, a_few
 from minimtvc.evaluation.java import (
     JAVA_REMEDY,
@@ -77,7 +77,7 @@ class Scorer:
     def _prepared(
         self, predictions: Mapping[str, str], references: Mapping[str, Sequence[str] | str]
     ) -> tuple[Table, Table]:
-        _check_coverage(predictions, references)
+        predictions = _by_reference(predictions, references)
         if len(references) == 1 and "CIDEr-D" in self.metrics:
             logger.warning(
                 "CIDEr-D means nothing for a single clip: it weighs words by rarity among clips."
@@ -92,6 +92,7 @@ class Scorer:
         return predicted, expected
 
     def _tokenized(self, sentences: list[str]) -> list[str]:
+        sentences = [MARKERS.sub(" ", sentence) for sentence in sentences]
         if self.tokenizer == "ptb":
             return ptb_tokenized(sentences)
         return [" ".join(self.plain(sentence)) for sentence in sentences]
@@ -129,8 +130,9 @@ def score(
     metrics: Iterable[str] = METRICS,
     tokenizer: str = "plain",
 ) -> dict[str, float]:
-    """Score predictions against references, each a dict by clip, a table or COCO JSON."""
-    predictions, references = as_predictions(predictions), as_references(references)
+    """Score predictions against references, each a dict by clip or a file of captions."""
+    predictions = as_predictions(predictions)
+    references = as_references(references, predictions)
     with Scorer(metrics, tokenizer) as scorer:
         return scorer.score(predictions, references)
 
@@ -140,13 +142,13 @@ def as_predictions(source: Mapping[str, str] | FilePath) -> Mapping[str, str]:
 
 
 def as_references(
-    source: Mapping[str, Sequence[str] | str] | FilePath,
+    source: Mapping[str, Sequence[str] | str] | FilePath, predictions: Mapping[str, str]
 ) -> Mapping[str, Sequence[str] | str]:
-    return _read(source) if isinstance(source, str | PathLike) else source
+    return read_table(source, predictions) if isinstance(source, str | PathLike) else source
 
 
 def read_predictions(path: FilePath) -> dict[str, str]:
-    table = _read(path, empty_sentences=True)
+    table = read_table(path, predictions=True)
     if several := [key for key, sentences in table.items() if len(set(sentences)) > 1]:
         raise InputError(
             f"{path} has several different predictions for {a_few(several)}. Keep one for each, "
@@ -155,22 +157,17 @@ def read_predictions(path: FilePath) -> dict[str, str]:
     return {key: sentences[0] for key, sentences in table.items()}
 
 
-def _read(path: FilePath, empty_sentences: bool = False) -> Table:
-    if Path(path).suffix.lower() != ".json":
-        return read_table(path, empty_sentences=empty_sentences)
-    table: Table = {}
-    for key, sentence in coco_rows(parse_json(read_text(path), str(path)), str(path)):
-        table.setdefault(key, []).append(sentence)
-    return table
-
-
-def _check_coverage(predictions: Mapping[str, object], references: Mapping[str, object]) -> None:
+def _by_reference(
+    predictions: Mapping[str, str], references: Mapping[str, object]
+) -> dict[str, str]:
     if not references:
         raise InputError("The references are empty, so there is nothing to score.")
-    if missing := [key for key in references if key not in predictions]:
+    names = look_up(references, {key: key for key in predictions})
+    if missing := [key for key in references if key not in names]:
         raise InputError(
             f"There is no prediction for {a_few(missing)}. Every clip in the references needs one, "
             f"under the same id. The predictions' ids are: {a_few(predictions) or 'none'}."
         )
-    if extra := [key for key in predictions if key not in references]:
+    if extra := sorted(predictions.keys() - names.values()):
         logger.warning("The prediction for %s has no reference, and is not scored.", a_few(extra))
+    return {key: predictions[name] for key, name in names.items()}

@@ -228,7 +228,7 @@ def lost_carry(case: Case, name: str) -> Diagnosis | None:
     return Diagnosis(
         "lost_carry",
         f"Gradient that enters at one step reaches {witness} rightly at that step, but not "
-        "through other steps. What a step hands back, for h or c, is dropped or incomplete, "
+        "through other steps. What a step hands back is dropped or incomplete, "
         "or the loop runs the wrong way.",
     )
 

@@ -92,8 +92,8 @@ def _malformed(gradient: Array | None, value: Array, returned: list[str]) -> Dia
     if gradient is None or gradient.dtype.kind not in "fiu":
         return Diagnosis(
             "missing",
-            f"backward returned no array of this name (it returned {returned}). If this input "
-            "needs no gradient, list the others in wrt.",
+            f"backward returned no array of this name (it returned {returned}). Each key is an "
+            "input's own name, with no d_. `check` takes wrt=[...] to leave an input out.",
         )
     if gradient.shape != value.shape:
         return Diagnosis("wrong_shape", f"It is {gradient.shape}, and must be {value.shape}.")

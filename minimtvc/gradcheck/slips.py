@@ -105,6 +105,10 @@ def _statement_edits(site: Site, scope: Scope) -> Iterator[Edit]:
             whole = ast.unparse(statement.value)
             yield Edit(f"{name} += {whole}", "overwritten", detail, 0.9, line, True)
             yield Edit(f"{name} = {name} + ({whole})", "overwritten", detail, 0.8, line, True)
+            if site.loop_variables and isinstance(target, ast.Name):
+                detail += f" Start {name} at zero before the loop."
+                begun = f"{name} = locals().get({name!r}, 0) + ({whole})"
+                yield Edit(begun, "overwritten", detail, 1, line, True)
         if isinstance(site.node, ATOMS) and isinstance(statement, ast.Assign):
             detail = f"{name} is {value} itself and no copy, so a change to one changes the other."
             yield Edit(

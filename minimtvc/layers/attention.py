@@ -87,6 +87,7 @@ class AdditiveAttention(Layer):
         """
         xp = array_module(encoded)
         keys, key_cache = self.key.forward(encoded)
+        # For each packed row: the memory's row that its clip has, and its frame within that clip.
         slots = (decoder_place[packing.sequence], packing.time)
 
         def lay_out(rows: Array) -> Array:

@@ -45,14 +45,14 @@ class AttentiveCell(Cell):
         return state, AttentiveStepCache(attention_cache, context_cache, cell_cache)
 
     def step_backward(self, d_state: State, cache: AttentiveStepCache) -> AttentiveStepGradients:
-        cell = self.cell.step_backward(d_state, cache.cell)
-        d_context, context_shares = self.context.step_backward(cell.d_input, cache.context)
-        attention = self.attention.step_backward(d_context, cache.attention)
+        from_cell = self.cell.step_backward(d_state, cache.cell)
+        d_context, context_shares = self.context.step_backward(from_cell.d_input, cache.context)
+        from_attention = self.attention.step_backward(d_context, cache.attention)
         # h_{t-1} was used twice: by the cell, and as attention's query.
-        d_h_previous, *d_rest = cell.d_previous
+        d_h_previous, *d_rest = from_cell.d_previous
         return AttentiveStepGradients(
-            d_input=cell.d_input,
-            d_previous=(d_h_previous + attention.d_query, *d_rest),
-            shares=cell.shares + context_shares + attention.shares,
-            attention=attention,
+            d_input=from_cell.d_input,
+            d_previous=(d_h_previous + from_attention.d_query, *d_rest),
+            shares=from_cell.shares + context_shares + from_attention.shares,
+            attention=from_attention,
         )

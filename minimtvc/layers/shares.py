@@ -42,6 +42,7 @@ class Shares(dict[Parameter, Share]):
     def __add__(self, other: Mapping[Parameter, Share]) -> "Shares":
         return Shares(*self.items(), *other.items())
 
+    # A dict's | would keep only one of two shares, so it adds as well.
     __radd__ = __or__ = __ror__ = __add__  # type: ignore[assignment]
 
 

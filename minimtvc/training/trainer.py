@@ -4,8 +4,9 @@ Section and equation numbers, here and in the models, are those of Pasunuru and 
 "Multi-Task Video Captioning with Video and Entailment Generation" (2017). This is its 3.5.
 
 A task is a graph and its examples. For captioning the graph is `Seq2Seq` (models/seq2seq.py), and
-a batch is a `Pairs` of padded frames (S, B, F) and padded word ids (T, B). A graph's `forward`
-returns the loss and a cache: the values that its `backward` will need.
+an example is a clip with one of its captions. `Descriptions` makes a batch of them: a `Pairs` of
+padded frames (S, B, F) and padded word ids (T, B). A graph's `forward` returns the loss and a
+cache: the values that its `backward` will need.
 
 All that the trainer does follows from the seed and from how many updates each task has had,
 which is why a run can resume exactly.

@@ -16,6 +16,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from minimtvc.backend import Array
+from minimtvc.data.captions import read_list
 from minimtvc.data.clip_ids import clip_id, look_up
 from minimtvc.data.features import (
     FRAME_LIMIT,
@@ -25,7 +26,7 @@ from minimtvc.data.features import (
     Sampling,
     full_backbone_name,
 )
-from minimtvc.data.tables import FilePath, read_first_column
+from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, a_few
 from minimtvc.files import locked, write_text
 from minimtvc.video import backbones
@@ -113,7 +114,7 @@ def extract(
 
 
 def _listed(found: dict[str, Path], listing: Path, failed: dict[str, str]) -> dict[str, Path]:
-    clips = dict.fromkeys(map(clip_id, read_first_column(listing)))
+    clips = dict.fromkeys(map(clip_id, read_list(listing)))
     paths = look_up(clips, found)
     if absent := [clip for clip in clips if clip not in paths]:
         logger.warning("%s lists clips with no video here: %s.", listing, a_few(absent))

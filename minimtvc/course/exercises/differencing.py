@@ -6,6 +6,8 @@ It goes by what the code does, and not by how it is written. Any one of three si
 import copy
 import sys
 from collections.abc import Callable
+from decimal import Decimal
+from fractions import Fraction
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -33,7 +35,7 @@ def differentiates_numerically(
     )
     watcher = Watcher([np.array(leaf) for leaf in leaves(output).values()])
     watcher.watch(lambda: backward(copy.deepcopy(d_output), cache))
-    if watcher.saw_complex or len(watcher.near_copies) >= NEAR_COPIES:
+    if watcher.saw_other_numbers or len(watcher.near_copies) >= NEAR_COPIES:
         return True
 
     def gradients(jitter: float) -> Any:
@@ -60,7 +62,7 @@ class Watcher:
 
     def __init__(self, outputs: list[Any]) -> None:
         self.outputs = outputs
-        self.saw_complex = False  # the complex step
+        self.saw_other_numbers = False  # complex, or so exact that a tiny step is safe
         self.near_copies: set[bytes] = set()  # outputs at nudged inputs
         self.lines = 0
 
@@ -76,19 +78,20 @@ class Watcher:
         file = frame.f_code.co_filename
         if self.lines > WATCHED_LINES or any(map(Path(file).is_relative_to, INSTALLED)):
             return None
-        self.saw_complex |= any(isinstance(own, complex) for own in frame.f_code.co_consts)
+        self.saw_other_numbers |= any(isinstance(own, complex) for own in frame.f_code.co_consts)
         return self._look
 
     def _look(self, frame: FrameType, event: str, returned: Any) -> Any:
         self.lines += 1
         held = [returned, *frame.f_locals.values()]
         for value in (part for own in held for part in (own if type(own) is tuple else [own])):
+            self.saw_other_numbers |= isinstance(value, Decimal | Fraction)
             if isinstance(value, np.ndarray | np.generic | complex):
                 self._inspect(np.asarray(value))
         return self._look if self.lines <= WATCHED_LINES else None
 
     def _inspect(self, value: Any) -> None:
-        self.saw_complex |= value.dtype.kind == "c"
+        self.saw_other_numbers |= value.dtype.kind == "c"
         for output in self.outputs:
             if value.shape == output.shape and value.dtype.kind == "f":
                 is_filled, is_near = output != 0, np.abs(value - output) < 1e-3 * np.abs(output)

@@ -156,7 +156,11 @@ class ValueExercise(Exercise):
         found = called_like(self.key, answer[self.identifier])(**copy.deepcopy(arguments))
         problem = difference(found, self.key(**copy.deepcopy(arguments)))
         with np.printoptions(precision=3, threshold=20):
-            shown = [f"{name} = {v!r}" for name, v in arguments.items() if not callable(v)]
+            shown = [
+                f"{name} = {_sketch(v) if getattr(v, 'size', 0) > 12 else repr(v)}"
+                for name, v in arguments.items()
+                if not callable(v)
+            ]
         feedback = "\n  ".join([f"The result is wrong. {problem} The arguments were:", *shown])
         return Attempt({"result": problem is None}, feedback if problem else "")
 
@@ -184,7 +188,8 @@ def difference(found: Any, expected: Any) -> str | None:
         return None
     index = tuple(map(int, np.argwhere(wrong)[0]))
     place = f"{wrong.sum()} of {wrong.size} values differ. At {index} it" if index else "It"
-    return f"{place} is {found[index]:.9g}, and must be {expected[index]:.9g}."
+    overflow = "" if np.isfinite(found[index]) else " Has an exp overflowed, or a log met 0?"
+    return f"{place} is {found[index]:.9g}, and must be {expected[index]:.9g}.{overflow}"
 
 
 def _same_keys(found: Any, expected: Any) -> bool:

@@ -173,7 +173,7 @@ CROSS_ENTROPY = practice(
     draw=draw_cross_entropy,
     hints=(
         "Subtracting each row's largest logit changes no probability, and stops the overflow.",
-        "-log p[target] = log(sum_k exp(s_k)) - s[target]. Differentiate the two terms apart.",
+        "For a row s of logits, -log p[target] = log(sum_k exp(s_k)) - s[target]. Take each term.",
         "One row's gradient is p minus a one-hot vector. Then come the mean, and d_output.",
     ),
 )

@@ -16,7 +16,7 @@ RULES = {
     "sum": "Each term of a sum gets the sum's gradient, unchanged.",
     "product": "Each factor gets the product's gradient, times the other factor.",
     "function": "Multiply the gradient by the function's slope, entry by entry.",
-    "used-twice": "A value that is used twice gets the sum of two gradients.",
+    "used-twice": "A value that is used more than once gets the sum of a gradient for each use.",
     "broadcast": "Copying along an axis and summing along it are each other's backward pass.",
     "matrix-product": "Each matrix gets the product's gradient, times the other one transposed.",
     "slice": "Each entry's gradient goes back to the place that the entry came from.",
