@@ -8,6 +8,7 @@ import importlib
 import logging
 import sys
 from collections.abc import Sequence
+from importlib import metadata
 from types import ModuleType
 from typing import Any, TypeAlias
 
@@ -52,13 +53,28 @@ def gpu_problem() -> str | None:
         cupy = importlib.import_module("cupy")
     except ImportError as error:
         missing = error.name == "cupy"
-        return "CuPy is not installed" if missing else "CuPy is installed but does not load"
+        return "CuPy is not installed" if missing else cuda_clash() or "CuPy does not load"
     # CuPy imports without a driver, so only real work proves anything: a kernel and a product.
     try:
         square = cupy.tanh(cupy.ones((2, 2)))
         (square @ square).get()
     except Exception as error:
-        return f"CuPy cannot use a GPU: {str(error).partition(chr(10))[0]}"
+        return cuda_clash() or f"CuPy cannot use a GPU: {str(error).partition(chr(10))[0]}"
+    return None
+
+
+def cuda_clash() -> str | None:
+    """Installing torch after CuPy can replace CuPy's CUDA libraries with those of another CUDA."""
+    versions = {str(own.metadata["Name"]).lower(): own.version for own in metadata.distributions()}
+    builds = [major for major in ("12", "13") if f"cupy-cuda{major}x" in versions]
+    toolkit = versions.get("cuda-toolkit", "").partition(".")[0]
+    if len(builds) == 2:
+        return "Two builds of CuPy are installed. Uninstall both, and install the one that you need"
+    if builds == ["12"] and toolkit == "13":
+        return (
+            "CuPy is built for CUDA 12, but torch has brought CUDA 13's libraries. "
+            'In a new environment, run: pip install -e ".[cuda12,video]" "torch<2.11"'
+        )
     return None
 
 

@@ -1,6 +1,7 @@
 """Writing files so that a killed process, a full disk or a second writer spoils nothing."""
 
 import csv
+import errno
 import io
 import os
 import re
@@ -62,7 +63,16 @@ def locked(lock: Path, refusal: str) -> Iterator[None]:
     try:
         held = FileLock(lock).acquire(timeout=0)
     except Timeout:
-        raise InputError(refusal) from None
+        # Where a file system has no locks, the file itself is the lock, and outlives a crash.
+        raise InputError(f"{refusal} If you are sure that none is, delete {lock}.") from None
+    except (NotImplementedError, OSError) as error:
+        if getattr(error, "errno", errno.ENOSYS) not in (errno.ENOSYS, errno.ENOLCK, errno.ENOTSUP):
+            raise
+        raise InputError(
+            f"The file system of {lock.parent} cannot lock a file, so two writers could spoil each "
+            "other's work. Choose --out on another disk, or ask to have NFS's lock service started "
+            "or Lustre mounted with the option flock."
+        ) from None
     with held:
         yield
 

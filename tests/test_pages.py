@@ -121,7 +121,9 @@ def test_a_rater_watches_answers_reloads_and_saves_and_the_tally_unblinds(tab, c
 
 @pytest.fixture
 def study(tmp_path):
-    files = [table(tmp_path / f"{s}.tsv", {f"premise {n}": s for n in range(400)}) for s in "ab"]
+    files = [
+        table(tmp_path / f"{s}.tsv", {f"premise {n} is here": s for n in range(400)}) for s in "ab"
+    ]
     minimtvc.export_ratings(*files, tmp_path / "study")
     return json.loads((tmp_path / "study/key.json").read_bytes())
 
@@ -155,3 +157,30 @@ def test_fleiss_kappa_by_hand():
     # Agreeing pairs: 3, 1 and 0 of 3. The verdicts' shares are 6/9, 2/9 and 1/9.
     observed, kappa = agreement(np.array([[3, 0, 0], [2, 1, 0], [1, 1, 1], [0, 1, 0]]))
     assert (observed, kappa) == pytest.approx((4 / 9, (4 / 9 - 41 / 81) / (1 - 41 / 81)))
+
+
+def test_a_second_rater_starts_blank_and_the_first_can_go_on(tab, study, tmp_path):
+    address = (tmp_path / "study/for-raters/index.html").as_uri()
+
+    def answers_shown_to(page, rater):
+        page.fill("#rater", rater)
+        page.press("#rater", "Tab")
+        return page.locator(":checked").count()
+
+    tab.goto(address)
+    tab.check("[name=relevance][value=first]")
+    assert answers_shown_to(tab, "Ann") == 1 and answers_shown_to(tab, "Bo") == 0
+    later = tab.context.new_page()
+    later.goto(address)
+    assert (later.input_value("#rater"), later.locator(":checked").count()) == ("", 0)
+    assert answers_shown_to(later, "Ann") == 1
+
+
+def test_each_run_is_scored_on_its_own_data(tab, run, train_tiny, folders, tmp_path, no_java):
+    data = shutil.copytree(folders["captioning"], tmp_path / "other-data")
+    (data / "test.tsv").write_text("test0000\tzebra\ntest0001\tyak\n", encoding="utf-8")
+    other = train_tiny(tmp_path / "other", captioning=data)
+    tab.goto(minimtvc.report([run, other], tmp_path / "r.html").as_uri())
+    first, second = (tab.locator("table").first.locator("tr").nth(k).text_content() for k in (1, 2))
+    assert f"{minimtvc.evaluate(run, folders['captioning'])['ROUGE-L']:.1f} (" in first
+    assert "other-data" in second and second.count("0.0 (0.0)") == 3

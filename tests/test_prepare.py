@@ -109,11 +109,11 @@ def test_a_courses_own_split_and_its_npy_features(write, out):
 
 def test_features_from_hdf5_keep_their_provenance_and_bad_ones_are_refused(write, out, caplog):
     source = write({"captions.csv": TABLE + "extra,a fish\n"})
-    Features({f"{clip}.mp4": np.ones((2, 3)) for clip in CAPTIONS}, backbone="b", fps=2).save(
-        source / "f.h5"
-    )
+    Features(
+        {f"{clip}.mp4": np.ones((2, 3)) for clip in CAPTIONS}, backbone="b", fps=2, weights="w"
+    ).save(source / "f.h5")
     prepare("custom", source, out)
-    assert Dataset.open(out).features.provenance == (3, "b", 2) and everything(out) == CAPTIONS
+    assert Dataset.open(out).features.provenance == (3, "b", 2, "w") and everything(out) == CAPTIONS
     assert "having no features: 'extra'" in caplog.text
     np.save(source / "extra.npy", np.full((2, 3), np.nan))
     with pytest.raises(InputError, match="'extra' has NaN"):

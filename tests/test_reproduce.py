@@ -25,6 +25,7 @@ from minimtvc.experiments.reproduce import executors, fusion, jobs
 from minimtvc.experiments.reproduce.datasets import open_folders
 from minimtvc.experiments.reproduce.experiment import BUILT_IN, load_experiment
 from minimtvc.experiments.reproduce.plan import Planner
+from minimtvc.runs.checkpoint import read_header
 
 QUICK = {key: value for key, value in TINY_SETTINGS.items() if not key.startswith("mixing")}
 QUICK |= {"training.steps": 4, "training.select_by": ["loss"], "training.learning_rate": 0.05}
@@ -314,3 +315,21 @@ def test_a_dask_worker_killed_in_mid_run_hands_its_run_to_another(folders, tmp_p
         assert experiment.wait(timeout=120) == 0
     assert "| mean of 1 |" in (tmp_path / "out/table.md").read_text(encoding="utf-8")
     assert_like_an_unbroken_run(tmp_path)
+
+
+def test_ctrl_c_stops_the_trainings_on_a_dask_cluster(folders, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "scheduler_port": 0, "dashboard_address": "127.0.0.1:0"}
+    with distributed.LocalCluster(
+        n_workers=1, threads_per_worker=1, processes=False, protocol="tcp", **local
+    ) as cluster:
+        options = ["--scheduler", cluster.scheduler_address, "--set", "training.steps=1000000"]
+        with subprocess.Popen(command(tmp_path, folders, *options)) as experiment:
+            wait_for(lambda: any(tmp_path.glob("out/runs/*/best.npz")))
+            experiment.send_signal(signal.SIGINT)
+        wait_for(lambda: not cluster.workers[0].state.executing)
+    (folder,) = tmp_path.glob("out/runs/*")
+    updates = [line["step"] for line in Run(folder).log() if "loss" in line]
+    assert (
+        read_header(folder / "last.npz").step == updates[-1] and not (folder / "finished").exists()
+    )

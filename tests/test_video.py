@@ -1,6 +1,7 @@
 import shlex
 import shutil
 from fractions import Fraction
+from types import SimpleNamespace
 
 import av
 import numpy as np
@@ -10,6 +11,7 @@ import minimtvc
 from minimtvc.data import Dataset, Features
 from minimtvc.video import backbones, extraction
 from minimtvc.video.frames import pictures_at, sample_frames, sample_times
+from minimtvc.video.pictures import as_seen
 
 
 def film(
@@ -62,7 +64,7 @@ class MeanColour:
     calls = 0
 
     def __init__(self, name, weights, device):
-        pass
+        self.weights = str(weights)
 
     def __call__(self, pictures):
         MeanColour.calls += 1
@@ -113,7 +115,7 @@ def test_a_long_video_is_sampled_as_its_features_would_be(tmp_path, name, limit)
 def test_clip_is_extracted_at_one_frame_per_second(videos, tmp_path):
     minimtvc.extract(videos, tmp_path / "f.h5", backbone="clip")
     features = Features.open(tmp_path / "f.h5")
-    assert features.provenance[1:] == ("vit_base_patch32_clip_quickgelu_224.openai", 1)
+    assert features.provenance[1:3] == ("vit_base_patch32_clip_quickgelu_224.openai", 1)
     assert len(features.frames("c:d")) == 20
 
 
@@ -141,7 +143,7 @@ def test_extract_names_a_broken_video_goes_on_and_resumes(cli, videos, tmp_path)
         "broken": 3,
         "c:d": 50,
     }
-    assert features.provenance == (3, "inception_v4.tf_in1k", 3)
+    assert features.provenance[:3] == (3, "inception_v4.tf_in1k", 3)
 
 
 def test_an_interrupted_extraction_keeps_what_it_had_done(videos, tmp_path, monkeypatch):
@@ -213,3 +215,105 @@ def test_a_backbone_loads_from_a_local_file(tmp_path, name, width):
     video = film(tmp_path / "v.mp4", [0])
     minimtvc.extract(video, tmp_path / "f.h5", backbone=name, weights=tmp_path / "w.pth")
     assert Features.open(tmp_path / "f.h5").provenance == (width, name, 3)
+
+
+def with_matrix(path, a, b, c, d):
+    """Write a display matrix into an MP4's track header."""
+    content = bytearray(path.read_bytes())
+    place = content.index(b"tkhd") + 44
+    content[place : place + 20] = (65536 * np.array([a, b, 0, c, d])).astype(">i4").tobytes()
+    path.write_bytes(content)
+    return np.array(next(sample_frames(path, 3)))[:, :, 0] > 128
+
+
+@pytest.mark.parametrize(
+    ("matrix", "white"),
+    [((-1, 0, 0, 1), np.s_[:, :16]), ((1, 0, 0, -1), np.s_[:, 16:]), ((0, 1, 1, 0), np.s_[16:])],
+)
+def test_a_mirrored_video_is_mirrored(tmp_path, matrix, white):
+    is_white = with_matrix(film(tmp_path / "a.mp4", [0, 100]), *matrix)
+    assert is_white[white].all() and is_white.mean() == 0.5
+
+
+@pytest.mark.parametrize(
+    ("curve", "signal", "seen"),
+    [  # BT.2408's reference white, and BT.709's red at that brightness
+        (18, (0.75, 0.75, 0.75), (253, 253, 253)),
+        (16, (0.58, 0.58, 0.58), (253, 253, 253)),
+        (16, (0.533, 0.327, 0.22), (253, 0, 0)),
+    ],
+)
+def test_hdr_colours_become_ordinary_ones(curve, signal, seen):
+    frame = av.VideoFrame.from_ndarray(
+        np.tile(np.multiply(signal, 65535).astype("u2"), (8, 8, 1)), "rgb48le"
+    )
+    stream = SimpleNamespace(sample_aspect_ratio=1, codec_context=SimpleNamespace(color_trc=curve))
+    assert as_seen(frame, stream).getpixel((4, 4)) == pytest.approx(seen, abs=15)
+
+
+def test_a_damaged_packet_is_passed_over_and_many_are_refused(tmp_path, caplog):
+    path = film(tmp_path / "a.mp4", range(0, 6000, 100))
+    with av.open(str(path)) as container:
+        places = [packet.pos for packet in container.demux() if packet.size]
+    content = bytearray(path.read_bytes())
+
+    def damaged(places):
+        for place in places:
+            content[place : place + 4] = b"\xff" * 4
+        path.write_bytes(content)
+        return shown(path)
+
+    assert len(damaged(places[30:31])) == 18 and "damaged frames" in caplog.text
+    with pytest.raises(minimtvc.InputError, match="too many"):
+        damaged(places[10:])
+
+
+@pytest.mark.parametrize("name", ["a.avi", "a.mkv"])
+def test_a_file_that_is_cut_short_is_named(tmp_path, name):
+    path = film(tmp_path / name, range(0, 30000, 100), codec="mjpeg", pixels="yuvj420p")
+    assert len(sample_times(path, 3, 100, "even")) == 90
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 3])
+    with pytest.raises(minimtvc.InputError, match=f"{name} is cut short"):
+        sample_times(path, 3, 100, "even")
+
+
+def test_cover_art_is_not_a_video(tmp_path):
+    with av.open(str(tmp_path / "song.mp4"), "w") as container:
+        sound, cover = container.add_stream("aac", rate=8000), container.add_stream("png")
+        cover.width, cover.height, cover.pix_fmt, cover.disposition = 8, 8, "rgb24", 0x400
+        silence = av.AudioFrame.from_ndarray(np.zeros((1, 1024), np.float32), "fltp", "mono")
+        silence.sample_rate = 8000
+        container.mux(cover.encode(av.VideoFrame(8, 8, "rgb24")) + cover.encode())
+        container.mux(sound.encode(silence) + sound.encode())
+    with pytest.raises(minimtvc.InputError, match="no video stream"):
+        shown(tmp_path / "song.mp4")
+
+
+def test_features_record_their_weights_and_others_are_refused(videos, tmp_path):
+    clips = sorted(videos.iterdir())
+    minimtvc.extract(clips[0], tmp_path / "f.h5", weights="mine")
+    with pytest.raises(minimtvc.InputError, match="weights are other in this command, but mine"):
+        minimtvc.extract(videos, tmp_path / "f.h5", weights="other")
+    minimtvc.extract(videos, tmp_path / "f.h5", weights="mine")
+    features = Features.open(tmp_path / "f.h5")
+    tables = {s: {c: ["a b a b"]} for s, c in zip(["train", "val"], features.clips, strict=False)}
+    Dataset("d", tables, features).save(tmp_path / "data")
+    run = minimtvc.train(
+        "small-attention",
+        tmp_path / "run",
+        captioning=tmp_path / "data",
+        steps=1,
+        overrides={"training.select_by": ["loss"]},
+    )
+    assert len(minimtvc.caption_videos(run, clips[0], weights="mine")) == 1
+    with pytest.raises(minimtvc.InputError, match="weights are other"):
+        minimtvc.caption_videos(run, clips[0], weights="other")
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("other", ["resnet10t", "resnet34", "mobilenetv3_small_050"])
+def test_another_models_weights_are_refused(tmp_path, other):
+    timm, torch = pytest.importorskip("timm"), pytest.importorskip("torch")
+    torch.save(timm.create_model(other).state_dict(), tmp_path / "w.pth")
+    with pytest.raises(minimtvc.InputError, match="Is it this backbone's"):
+        backbones.Backbone("resnet18.a1_in1k", tmp_path / "w.pth")

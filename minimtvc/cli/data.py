@@ -17,7 +17,10 @@ def prepare(
         Argument(help="Files, folders, zips or tars: captions, videos, features."),
     ] = None,
     features: Annotated[
-        list[Path] | None, Option(help="Features to import: an HDF5 file or a folder of .npy.")
+        list[Path] | None, Option(help="Features to import: HDF5, .npz, .npy, or a folder of them.")
+    ] = None,
+    feature_ids: Annotated[
+        Path | None, Option(metavar="FILE", help="If the features are one matrix: its rows' clips.")
     ] = None,
     download: Annotated[bool, Option("--download", help="Fetch msvd or snli first.")] = False,
     limit: Annotated[int | None, Option(help="Keep only this many clips or premises.")] = None,
@@ -47,6 +50,7 @@ def prepare(
             course_split=course_split,
             backbone=backbone,
             fps=fps,
+            feature_ids=feature_ids,
         )
     print(prepared)
 

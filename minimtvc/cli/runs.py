@@ -113,7 +113,7 @@ def entail(
     runs: Runs,
     premise: Annotated[str | None, Option(metavar="TEXT", help="One premise.")] = None,
     premises: Annotated[
-        Path | None, Option(metavar="FILE", help="A premise a line, or a table's first column.")
+        Path | None, Option(metavar="FILE", help="A premise a line, or a table of them.")
     ] = None,
     beam: Beam = None,
     temperature: Temperature = None,
@@ -140,6 +140,7 @@ def evaluate(
     runs: Runs,
     data: Annotated[Path, Option(metavar="DIR", help="A captioning or entailment folder.")],
     split: Annotated[str, Option(help="train, val or test.")] = "test",
+    task: Annotated[str | None, Option(help="captioning or entailment, if in doubt.")] = None,
     beam: Beam = None,
     tokenizer: Tokenizer = "plain",
     as_json: AsJson = False,
@@ -150,7 +151,7 @@ def evaluate(
     Example: minimtvc evaluate runs/first --data data/msvd
     """
     scores = minimtvc.evaluate(
-        runs, data, split=split, beam=beam, tokenizer=tokenizer, device=device
+        runs, data, split=split, task=task, beam=beam, tokenizer=tokenizer, device=device
     )
     print_scores(scores, as_json)
 

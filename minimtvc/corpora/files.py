@@ -1,7 +1,10 @@
-"""The files in what a user gives: single files, folders, zips and tars, all read in place."""
+"""The files in what a user gives: single files, folders, zips and tars."""
 
+import gzip
 import io
+import lzma
 import tarfile
+import tempfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterable, Iterator
@@ -16,7 +19,14 @@ from minimtvc.data.tables import FilePath, text_of
 from minimtvc.errors import InputError
 
 TARS = (".tar", ".tar.gz", ".tgz", ".tar.bz2", ".tar.xz")
-DAMAGE = (zipfile.BadZipFile, tarfile.TarError, EOFError, zlib.error)
+DAMAGE = (
+    zipfile.BadZipFile,
+    tarfile.TarError,
+    EOFError,
+    zlib.error,
+    gzip.BadGzipFile,
+    lzma.LZMAError,
+)
 
 
 @dataclass(frozen=True)
@@ -59,13 +69,16 @@ class SourceFile:
 
 
 @contextmanager
-def source_files(sources: Iterable[FilePath]) -> Iterator[list[SourceFile]]:
+def source_files(sources: Iterable[FilePath], scratch: Path) -> Iterator[list[SourceFile]]:
+    """scratch: a folder with room for the compressed tars, unpacked."""
     with ExitStack() as archives:
-        found = (file for source in map(Path, sources) for file in _inside(source, archives))
+        found = (
+            file for source in map(Path, sources) for file in _inside(source, archives, scratch)
+        )
         yield list({file.label: file for file in found}.values())
 
 
-def _inside(source: Path, archives: ExitStack) -> Iterator[SourceFile]:
+def _inside(source: Path, archives: ExitStack, scratch: Path) -> Iterator[SourceFile]:
     if not source.exists():
         raise InputError(f"{source} does not exist.")
     if source.suffix.lower() == ".rar":
@@ -75,7 +88,7 @@ def _inside(source: Path, archives: ExitStack) -> Iterator[SourceFile]:
             yield SourceFile(str(path), partial(path.open, "rb"), source, path)
             continue
         try:
-            members = _members(path, archives)
+            members = _members(path, archives, scratch)
         except DAMAGE:
             raise InputError(f"{path} is not a whole archive. Download it again.") from None
         for name, opener in members.items():
@@ -83,10 +96,17 @@ def _inside(source: Path, archives: ExitStack) -> Iterator[SourceFile]:
                 yield SourceFile(f"{path}/{name}", opener, source)
 
 
-def _members(path: Path, archives: ExitStack) -> dict[str, Callable[[], Any]]:
+def _members(path: Path, archives: ExitStack, scratch: Path) -> dict[str, Callable[[], Any]]:
     """Plain files only: a link in an archive is never followed."""
     if path.suffix.lower() == ".zip":
         zipped = archives.enter_context(zipfile.ZipFile(path))
         return {m.filename: partial(zipped.open, m) for m in zipped.infolist() if not m.is_dir()}
     tar = archives.enter_context(tarfile.open(path))  # noqa: SIM115 (the stack closes it)
+    if not isinstance(tar.fileobj, io.BufferedReader):
+        # Each step back in a compressed stream would decompress it again from the start.
+        plain = archives.enter_context(tempfile.TemporaryFile(dir=scratch))  # noqa: SIM115
+        tar.fileobj.seek(0)
+        plain.writelines(iter(partial(tar.fileobj.read, 2**20), b""))
+        plain.seek(0)
+        tar = archives.enter_context(tarfile.open(fileobj=plain))  # noqa: SIM115
     return {m.name: partial(tar.extractfile, m) for m in tar.getmembers() if m.isfile()}

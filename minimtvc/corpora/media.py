@@ -2,7 +2,7 @@
 
 import io
 import shutil
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,12 +11,14 @@ import numpy as np
 
 from minimtvc.corpora.files import SourceFile
 from minimtvc.data.clip_ids import clip_id, is_video, look_up
+from minimtvc.data.feature_files import OnDemand, rows_by_id
 from minimtvc.data.features import Features
 from minimtvc.errors import InputError
 
 
 class Media:
-    def __init__(self, files: Iterable[SourceFile]) -> None:
+    def __init__(self, files: Iterable[SourceFile], row_ids: Sequence[str] | None = None) -> None:
+        """row_ids: the clips of the rows, if the features are one matrix."""
         self.videos: dict[str, SourceFile] = {}
         self.readers: dict[str, Callable[[], Any]] = {}  # of features
         self.stores: list[Features] = []
@@ -25,12 +27,18 @@ class Media:
                 _add(self.videos, file.name, file, file.label)
             elif file.suffix == ".npy":
                 _add(self.readers, file.name, partial(_load, file), file.label)
-            elif file.suffix in (".h5", ".hdf5"):
+            elif file.suffix in (".h5", ".hdf5", ".npz"):
                 if file.path is None:
                     raise InputError(f"{file.label} is inside an archive. Unpack it first.")
                 self.stores.append(store := Features.open(file.path))
                 for clip in store.clips:
                     _add(self.readers, clip, partial(store.arrays.__getitem__, clip), file.label)
+        if row_ids is not None:
+            if len(self.readers) != 1:
+                raise InputError(f"--feature-ids needs one matrix, and found {len(self.readers)}.")
+            name, read = self.readers.popitem()
+            for clip, row in rows_by_id(read(), row_ids, f"the matrix {name!r}").readers.items():
+                _add(self.readers, clip, row, f"The id {clip!r}")
 
     @property
     def ids(self) -> list[str]:
@@ -49,8 +57,13 @@ class Media:
                 store.provenance, self.stores[0].name, store.name
             )
             backbone, fps = backbone or store.backbone, fps or store.fps
-        arrays = _OnDemand({clip: self.readers[key] for clip, key in matched.items()})
-        return Features(arrays, "the imported features", backbone=backbone, fps=fps)
+        digests = {store.weights for store in self.stores}
+        is_stored_only = sum(len(store.clips) for store in self.stores) >= len(self.readers)
+        weights = digests.pop() if len(digests) == 1 and is_stored_only else None
+        arrays = OnDemand({c: partial(_single, self.readers[key]) for c, key in matched.items()})
+        return Features(
+            arrays, "the imported features", backbone=backbone, fps=fps, weights=weights
+        )
 
     def unpack_videos(self, matched: Mapping[str, str], folder: Path) -> None:
         """Only a member's last name is used, so an archive cannot write outside the folder."""
@@ -65,20 +78,10 @@ class Media:
                     shutil.copyfileobj(packed, out)
 
 
-class _OnDemand(Mapping[str, Any]):
-    def __init__(self, readers: Mapping[str, Callable[[], Any]]) -> None:
-        self.readers = readers
-
-    def __getitem__(self, clip: str) -> Any:
-        array = self.readers[clip]()
-        is_double = getattr(array, "dtype", None) == "float64"  # which would double the file
-        return np.asarray(array, np.float32) if is_double else array
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.readers)
-
-    def __len__(self) -> int:
-        return len(self.readers)
+def _single(read: Callable[[], Any]) -> Any:
+    array = read()
+    is_double = getattr(array, "dtype", None) == "float64"  # which would double the file
+    return np.asarray(array, np.float32) if is_double else array
 
 
 def _add(found: dict[str, Any], name: str, item: Any, label: str) -> None:
@@ -87,5 +90,10 @@ def _add(found: dict[str, Any], name: str, item: Any, label: str) -> None:
 
 
 def _load(file: SourceFile) -> Any:
-    with file.open() as stream:
-        return np.load(io.BytesIO(stream.read()))
+    try:
+        if file.path is not None:
+            return np.load(file.path, mmap_mode="r")  # one matrix may not fit into memory
+        with file.open() as stream:
+            return np.load(io.BytesIO(stream.read()))
+    except (ValueError, EOFError) as error:
+        raise InputError(f"{file.label} is not a whole array of numbers: {error}") from None

@@ -14,12 +14,13 @@ from minimtvc.corpora.msvd import read_msvd
 from minimtvc.corpora.published import read_msrvtt, read_mvad, read_ucf101
 from minimtvc.corpora.snli import read_snli
 from minimtvc.data import Dataset
+from minimtvc.data.captions import read_list
+from minimtvc.data.dataset import CLIP_LIST
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, a_few, command_line
 from minimtvc.files import building, require_unused
 
 CORPORA = ("msvd", "msrvtt", "mvad", "ucf101", "snli", "custom")
-CLIP_LIST = "clips.txt"
 
 
 @dataclass(frozen=True, repr=False)
@@ -56,6 +57,7 @@ def prepare(
     course_split: bool = False,
     backbone: str | None = None,
     fps: float | None = None,
+    feature_ids: FilePath | None = None,
 ) -> Prepared:
     """sources: files, folders, zips and tars with captions, and perhaps videos or features."""
     out, listed = Path(out), [sources] if isinstance(sources, str | PathLike) else list(sources)
@@ -65,8 +67,16 @@ def prepare(
     if not listed:
         raise InputError(f"Give {corpus}'s files, folders or archives.")
 
-    with source_files(listed) as files:
-        media = Media([] if corpus == "snli" else files)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    with source_files(listed, scratch=out.parent) as found:
+        files = [
+            f
+            for f in found
+            if not (feature_ids and f.path and f.path.resolve() == Path(feature_ids).resolve())
+        ]
+        media = Media(
+            [] if corpus == "snli" else files, read_list(feature_ids) if feature_ids else None
+        )
         text = {
             "msvd": lambda: read_msvd(files, media.ids, seed, course_split),
             "msrvtt": lambda: read_msrvtt(files),
@@ -124,6 +134,8 @@ def _keep_those_with_media(text: Corpus, media: Media) -> None:
         raise InputError(
             f"No clip has its {kind}: the clips are named like {clips[0]!r}, and the files "
             f"like {next(iter(media.readers or media.videos))!r}."
+            + " One matrix for all clips needs --feature-ids FILE."
+            * (len(media.readers) == 1)
         )
     if lacking := [clip for clip in clips if clip not in matched]:
         logger.warning("Left out, having no %s: %s.", kind, a_few(lacking))

@@ -38,7 +38,7 @@ def read_table(path: FilePath, known: Collection[str] = (), *, predictions: bool
     return {names.get(key, key): sentences for key, sentences in table.items()}
 
 
-def read_list(path: FilePath) -> list[str]:
+def read_list(path: FilePath, known: Collection[str] = ()) -> list[str]:
     """Clips or premises: one on each line, or those of a table."""
     places, columns = _sheet(read_text(path), str(path), is_list=True)
     if not places:
@@ -50,7 +50,7 @@ def read_list(path: FilePath) -> list[str]:
         columns = texts if any(" " in own for own in _texts(texts[0], places)) else columns
     if len(columns) == 1:
         return list(filter(None, _texts(columns[0], places)))
-    return list(dict.fromkeys(_keys(_with_roles(Sheet(places, columns)), places, ())))
+    return list(dict.fromkeys(_keys(_with_roles(Sheet(places, columns)), places, known)))
 
 
 def caption_rows(

@@ -7,6 +7,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path, PurePosixPath
 from typing import TypeVar
 
+from minimtvc.data.vocabulary import tokenize
+
 Item = TypeVar("Item")
 
 VIDEO_SUFFIXES = {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv"}
@@ -63,3 +65,12 @@ def look_up(clips: Iterable[str], by_name: Mapping[str, Item]) -> dict[str, Item
             if rivals[key] == len(free[key]) == 1 and may_be_one_clip(clip, free[key][0]):
                 found[clip] = free[key][0]
     return {clip: by_name[found[clip]] for clip in listed if clip in found}
+
+
+def are_sentences(keys: Iterable[str]) -> bool:
+    """Whether most of these read as premises, which `day 1` and `my-red-car.mp4` do not."""
+    verdicts = [
+        len(tokenize(key)) >= 3 and not (is_video(key) or re.search(r"^[!-~]*$|_|\d$", key))
+        for key in keys
+    ]
+    return 2 * sum(verdicts) > len(verdicts)

@@ -12,6 +12,7 @@ from minimtvc.data.tables import FilePath, Table, write_table
 from minimtvc.errors import InputError, a_few
 
 SPLITS = ("train", "val", "test")
+CLIP_LIST = "clips.txt"  # in a folder of clips whose features are still to be extracted
 
 
 @dataclass(frozen=True, repr=False)
@@ -21,6 +22,7 @@ class Dataset:
     name: str
     tables: dict[str, Table] = field(default_factory=dict)
     features: Features | None = None
+    awaits_features: bool = False
 
     @classmethod
     def open(cls, folder: FilePath) -> Self:
@@ -31,7 +33,7 @@ class Dataset:
         features = Features.open(folder) if (folder / "features.h5").exists() else None
         clips = features.clips if features else ()
         tables = {split: read_table(file, clips) for split, file in files.items() if file.exists()}
-        return cls(str(folder), tables, features)
+        return cls(str(folder), tables, features, (folder / CLIP_LIST).exists())
 
     def save(self, folder: FilePath) -> None:
         """Write a new dataset folder."""
@@ -54,14 +56,18 @@ class Dataset:
             raise InputError(f"{self.name}: {split}.tsv is empty. It needs at least one row.")
         return self.tables[split]
 
+    @property
+    def has_clips(self) -> bool:
+        return self.features is not None or self.awaits_features
+
     def require_features(self) -> Features:
         if self.features is None:
-            raise InputError(f"{self.name} has no features.h5, so it has no clips to read.")
+            raise InputError(f"{self.name} has no features.h5. Make it with minimtvc extract.")
         return self.features
 
     def require_separate_splits(self) -> None:
         """Premises may repeat, as they do in SNLI's own splits. Clips may not."""
-        for a, b in combinations(self.tables if self.features else (), 2):
+        for a, b in combinations(self.tables if self.has_clips else (), 2):
             if both := [clip for clip in self.tables[a] if clip in self.tables[b]]:
                 raise InputError(
                     f"{self.name}: clip {a_few(both)} is in both {a}.tsv and {b}.tsv, so its score "
@@ -76,12 +82,12 @@ class Dataset:
         """All the text of a split, row by row: the captions, or the premises and hypotheses."""
         for key, sentences in self.table(split).items():
             for sentence in sentences:
-                if self.features is None:
+                if not self.has_clips:
                     yield key
                 yield sentence
 
     def __repr__(self) -> str:
-        sources = "premises" if self.features is None else "clips"
+        sources = "clips" if self.has_clips else "premises"
         parts = [f"{split}: {len(table):,} {sources}" for split, table in self.tables.items()]
         if self.features is not None:
             parts.append(f"features: {len(self.features.clips):,} clips")

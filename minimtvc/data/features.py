@@ -2,13 +2,14 @@
 
 import copy
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from minimtvc.backend import Array, Indices
+from minimtvc.data.feature_files import open_arrays, write_hdf5
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, a_few
 
@@ -16,6 +17,7 @@ MAX_FRAMES = 50
 FRAME_LIMIT = 10_000  # the most that a setting may ask for
 CACHE_BYTES = 256 * 2**20
 
+MATRIX_ADVICE = " Import one matrix for all clips with: minimtvc prepare --feature-ids FILE"
 CLIP = "vit_base_patch32_clip_quickgelu_224.openai"
 
 Sampling: TypeAlias = Literal["even", "start"]
@@ -40,13 +42,15 @@ class Provenance(NamedTuple):
     width: int
     backbone: str | None = None
     fps: float | None = None
+    weights: str | None = None  # a digest of the backbone's
 
     def require_same(self, other: "Provenance", mine: str, theirs: str) -> None:
         """Features of another backbone or rate mean something else, even at the same width."""
         for name, own, foreign in zip(self._fields, self, other, strict=True):
             if None not in (own, foreign) and own != foreign:
+                verb = "are" if name == "weights" else "is"
                 raise InputError(
-                    f"The feature {name} is {foreign} in {theirs}, but {own} in {mine}. "
+                    f"The feature {name} {verb} {foreign} in {theirs}, but {own} in {mine}. "
                     "Use features that were extracted in the same way."
                 )
 
@@ -64,11 +68,13 @@ class Features:
         *,
         backbone: str | None = None,
         fps: float | None = None,
+        weights: str | None = None,
     ) -> None:
         self.arrays = arrays
         self.name = name
         self.backbone = backbone and full_backbone_name(backbone)
         self.fps = fps
+        self.weights = weights
         self.clips = list(arrays)
         self._cache: dict[tuple[str, int], Array] = {}
         self._cached_bytes = 0
@@ -77,36 +83,16 @@ class Features:
 
     @classmethod
     def open(cls, path: FilePath) -> Self:
-        """Open an HDF5 file, a dataset folder, a `.npy` file or a folder of them."""
-        import h5py  # here, so that importing a model loads nothing but NumPy
-
+        """Open an HDF5 or `.npz` file, a dataset folder, a `.npy` file or a folder of them."""
         path = Path(path)
         if (path / "features.h5").exists():
             path /= "features.h5"
-        if not path.exists():
-            raise InputError(f"{path} does not exist.")
-        if path.is_dir() or path.suffix == ".npy":
-            files = sorted(path.glob("[!.]*.npy")) if path.is_dir() else [path]
-            if not files:
-                raise InputError(f"{path} has no features.h5 and no .npy files.")
-            return cls(_NpyFiles(files), str(path))
-        try:
-            file = h5py.File(path, "r", locking="best-effort")
-        except OSError as error:
-            raise InputError(f"{path} is not a whole, readable HDF5 file: {error}") from None
-        backbone, fps = file.attrs.get("backbone"), file.attrs.get("fps")
-        if isinstance(backbone, bytes):
-            backbone = backbone.decode()
-        return cls(file, str(path), backbone=backbone, fps=None if fps is None else float(fps))
+        arrays, recorded = open_arrays(path)
+        return cls(arrays, str(path), **recorded)
 
     def save(self, path: FilePath) -> None:
-        import h5py
-
-        with h5py.File(path, "w-") as file:
-            recorded = {"backbone": self.backbone, "fps": self.fps}
-            file.attrs.update({name: value for name, value in recorded.items() if value})
-            for clip in self.clips:
-                file.create_dataset(clip, data=self.arrays[clip], compression="gzip")
+        recorded = {"backbone": self.backbone, "fps": self.fps, "weights": self.weights}
+        write_hdf5(Path(path), self.arrays, {name: own for name, own in recorded.items() if own})
 
     def read_with(self, sampling: Sampling, trim_padding: bool = True) -> Self:
         """The same clips, with another rule for which frames `frames` gives."""
@@ -119,7 +105,9 @@ class Features:
 
     @property
     def provenance(self) -> Provenance:
-        return Provenance(self._stored(self.clips[0]).shape[1], self.backbone, self.fps)
+        return Provenance(
+            self._stored(self.clips[0]).shape[1], self.backbone, self.fps, self.weights
+        )
 
     def frames(self, clip: str, limit: int = MAX_FRAMES) -> Array:
         """At most `limit` of the clip's frames: (frames, width), float32, read-only."""
@@ -176,28 +164,11 @@ class Features:
         try:
             stored = self.arrays[clip]
             shape = getattr(stored, "shape", ())
-            if len(shape) == 2 and 0 not in shape and stored.dtype.kind in "fiu":
-                return np.asarray(stored[:], dtype=np.float32)
+            if len(shape) in (1, 2) and 0 not in shape and stored.dtype.kind in "fiu":
+                return np.atleast_2d(np.asarray(stored[:], np.float32))  # a vector is one frame
         except (KeyError, OSError, ValueError, EOFError) as error:
             raise InputError(f"{place} cannot be read: {error}") from None
-        raise InputError(f"{place} must be a (frames, width) array of numbers, not {shape}.")
-
-
-class _NpyFiles(Mapping[str, Any]):
-    """Files named `<id>.npy` or `<id>.avi.npy`, by id."""
-
-    def __init__(self, files: Iterable[Path]) -> None:
-        self.files: dict[str, Path] = {}
-        for file in files:
-            first = self.files.setdefault(file.stem.removesuffix(".avi"), file)
-            if first != file:
-                raise InputError(f"{first} and {file} are the same clip. Remove one.")
-
-    def __getitem__(self, clip: str) -> Any:
-        return np.load(self.files[clip], mmap_mode="r")
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.files)
-
-    def __len__(self) -> int:
-        return len(self.files)
+        raise InputError(
+            f"{place} must be a (frames, width) array of numbers, not {shape}."
+            + MATRIX_ADVICE * (len(shape) == 3)
+        )

@@ -49,7 +49,8 @@ def json_sheet(text: str, name: str) -> Sheet:
 
 def _records(content: Any, name: str) -> list[Any]:
     if not isinstance(content, dict):
-        return content if isinstance(content, list) else [content]
+        listed = content if isinstance(content, list) else [content]
+        return [{"text": own} if isinstance(own, str) else own for own in listed]
     if content and all(key.lower() in SPLIT_NAMES for key in content):
         parts = [(split, own) for split in content for own in _records(content[split], name)]
         return [own | {"split": split} if isinstance(own, dict) else own for split, own in parts]

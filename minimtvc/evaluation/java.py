@@ -55,8 +55,11 @@ class Meteor:
             "-Duser.country=US",
             "-Dfile.encoding=UTF-8",
         ]
+        # Under a path with a space or an accent, the jar cannot find its own table.
+        table = ["-a", "data/paraphrase-en.gz"]
         self._process = subprocess.Popen(
-            [*java, "-jar", str(_jar()), "-", "-", "-stdio", "-l", "en", "-norm"],
+            [*java, "-jar", _jar().name, "-", "-", "-stdio", "-l", "en", "-norm", *table],
+            cwd=_jar().parent,
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._complaints,

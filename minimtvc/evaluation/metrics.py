@@ -1,7 +1,7 @@
 """Scoring predicted sentences against references, with the tokens that training uses."""
 
 import logging
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from os import PathLike
 from typing import Self
 
@@ -147,8 +147,8 @@ def as_references(
     return read_table(source, predictions) if isinstance(source, str | PathLike) else source
 
 
-def read_predictions(path: FilePath) -> dict[str, str]:
-    table = read_table(path, predictions=True)
+def read_predictions(path: FilePath, known: Collection[str] = ()) -> dict[str, str]:
+    table = read_table(path, known, predictions=True)
     if several := [key for key, sentences in table.items() if len(set(sentences)) > 1]:
         raise InputError(
             f"{path} has several different predictions for {a_few(several)}. Keep one for each, "

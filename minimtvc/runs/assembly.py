@@ -153,9 +153,9 @@ def require_kind(task: str, dataset: Dataset) -> None:
     """Refuse clips where premises belong, and the other way round."""
     if task != "entailment":
         dataset.require_features()
-    elif dataset.features is not None:
+    elif dataset.has_clips:
         raise InputError(
-            f"{dataset.name} has a features.h5, so it holds clips. Entailment needs a folder of "
+            f"{dataset.name} holds clips. Entailment needs a folder of "
             "premise TAB hypothesis tables."
         )
 

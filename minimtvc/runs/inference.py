@@ -9,12 +9,14 @@ from numpy.typing import ArrayLike
 from tqdm.auto import tqdm
 
 from minimtvc.data import Dataset, Features
+from minimtvc.data.clip_ids import are_sentences
 from minimtvc.data.examples import Sources
 from minimtvc.data.tables import FilePath
 from minimtvc.data.vocabulary import UNKNOWN
 from minimtvc.decoding import Ensemble, Speaker, describe
 from minimtvc.errors import InputError, a_few
 from minimtvc.evaluation import METRICS, score
+from minimtvc.runs.assembly import require_kind
 from minimtvc.runs.run import Run
 
 Runs: TypeAlias = Run | FilePath | Sequence[Run | FilePath]
@@ -63,17 +65,26 @@ def evaluate(
     data: Dataset | FilePath,
     *,
     split: str = "test",
+    task: str | None = None,
     beam: int | None = None,
     metrics: Iterable[str] = METRICS,
     tokenizer: str = "plain",
     device: str = "auto",
 ) -> dict[str, float]:
-    """Score a split: captions if the dataset has features, and otherwise entailments."""
+    """Score a split. `task` is captioning or entailment, by default as the dataset shows."""
     dataset = data if isinstance(data, Dataset) else Dataset.open(data)
     references = dataset.table(split)
     dataset.require_separate_splits()
-    if not any(" " in key for key in references):
-        dataset.require_features()  # these are clip ids, and not premises
+    if task not in (None, "captioning", "entailment"):
+        raise InputError(f"Unknown task {task!r}. Choose captioning or entailment.")
+    has_premises = not dataset.has_clips and are_sentences(references)
+    try:
+        require_kind(task or ("entailment" if has_premises else "captioning"), dataset)
+    except InputError as error:
+        advice = (
+            "" if task or dataset.has_clips else " If it holds premises, add --task entailment."
+        )
+        raise InputError(f"{error}{advice}") from None
     predictions = _describe(runs, dataset.features, list(references), beam, None, 0, device)
     return score(predictions, references, metrics=metrics, tokenizer=tokenizer)
 

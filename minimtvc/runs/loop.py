@@ -7,8 +7,9 @@ import os
 import signal
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
@@ -42,6 +43,10 @@ def schedule(settings: TrainingConfig, primary: Task) -> tuple[int, int]:
     return settings.steps or settings.epochs * epoch, settings.validate_every or math.ceil(
         epoch / 2
     )
+
+
+# A training in a thread gets no signals, so whoever starts one there sets this.
+IS_CANCELLED: ContextVar[Callable[[], bool]] = ContextVar("is_cancelled", default=lambda: False)
 
 
 class Loop:
@@ -106,7 +111,7 @@ class Loop:
                     return
                 if self.trainer.steps == self.last_step:
                     break
-                if interrupted.is_set():
+                if interrupted.is_set() or IS_CANCELLED.get()():
                     self._save_last()
                     raise KeyboardInterrupt(self._how_to_resume())
                 update = self.trainer.update()

@@ -41,6 +41,10 @@ def caption_videos(
         _check_drawable(members, Path(attention))
     found = find_videos(videos)
     backbone, data = backbones.Backbone(name, weights, device), members[0].config.data
+    for run in members:
+        if made_by := run.provenance:
+            given = made_by._replace(weights=backbone.weights)
+            made_by.require_same(given, f"run {run}", str(weights or name))
     times_of = partial(sample_times, fps=fps, limit=data.max_frames, sampling=data.frame_sampling)
 
     captions = Captions()

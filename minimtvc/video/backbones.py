@@ -1,10 +1,13 @@
 """The image network that turns a frame into features. The only use of torch in the product."""
 
+import hashlib
 import logging
+import re
 from collections.abc import Iterable
 from itertools import islice
 from pathlib import Path
 from typing import Any
+from unittest.mock import patch
 
 import numpy as np
 
@@ -45,6 +48,11 @@ class Backbone:
             )
             reason = str(error).partition("\n")[0][:200]
             raise InputError(f"Cannot load the weights of {name}: {reason} {remedy}") from None
+        # Of the values alone, so that a copy in another file format counts as the same weights.
+        each = (
+            hashlib.sha256(own.detach().numpy().tobytes()).digest() for own in model.parameters()
+        )
+        self.weights = hashlib.sha256(b"".join(sorted(each))).hexdigest()[:12]
         self.model = model.eval().to(self.device)
 
     def __call__(self, pictures: Iterable[Any]) -> Array:
@@ -62,8 +70,21 @@ def _timm(name: str, weights: FilePath | None) -> tuple[Any, Any]:
     if name == CLIP and weights is None:
         weights = need("huggingface_hub").hf_hub_download(*CLIP_FILE)
     local = {"pretrained_cfg_overlay": {"file": str(weights)}} if weights else {}
-    model = timm.create_model(name, pretrained=True, num_classes=0, **local)
+    # With no classifier timm loads whatever fits, and tells nobody. So listen in on the loading.
+    module, outcomes = need("torch").nn.Module, list[Any]()
+    load = module.load_state_dict
+    with patch.object(module, "load_state_dict", lambda *a, **k: _noted(outcomes, load(*a, **k))):
+        model = timm.create_model(name, pretrained=True, num_classes=0, **local)
+    for missing, unused in outcomes:
+        unused = [key for key in unused if not re.search("head|classif|fc|aux", key, re.I)]
+        if missing or unused:
+            raise InputError(f"{len(missing)} arrays are missing, and {len(unused)} have no place.")
     return model, timm.data.create_transform(**timm.data.resolve_model_data_config(model))
+
+
+def _noted(outcomes: list[Any], outcome: Any) -> Any:
+    outcomes.append(outcome)
+    return outcome
 
 
 def _googlenet(_: str, weights: FilePath | None) -> tuple[Any, Any]:

@@ -94,12 +94,15 @@ def extract(
 
     # Each clip is kept in a file of its own until the end, since a killed process can leave an
     # HDF5 file that is being written unreadable.
-    parts, made_by = out.with_name(f"{out.name}.parts"), (full_backbone_name(backbone), float(fps))
+    parts = out.with_name(f"{out.name}.parts")
     with locked(out.with_name(f".{out.name}.lock"), f"Another extraction is writing to {out}."):
-        done = _done_before(out, parts, made_by)
+        wanted = Provenance(0, full_backbone_name(backbone), float(fps))
+        done, before = _done_before(out, parts, wanted)
         if todo := {clip: path for clip, path in found.items() if clip not in done}:
             network = backbones.Backbone(backbone, weights, device)
-            write_text(parts / "made-by.json", json.dumps(made_by))
+            wanted = wanted._replace(weights=network.weights)
+            (before := before or wanted).require_same(wanted, str(out), "this command")
+            write_text(parts / "made-by.json", json.dumps(before[1:]))
             times_of = partial(sample_times, fps=fps, limit=max_frames, sampling=frame_sampling)
             started = time.monotonic()
             for count, (clip, frames) in enumerate(features_of(todo, network, times_of, failed)):
@@ -109,12 +112,12 @@ def extract(
                 (parts / ".partial.npy").replace(parts / f"{clip}.npy")
                 done.add(clip)
         if parts.exists():
-            _gather(out, parts, made_by)
+            _gather(out, parts, before or wanted)
     return Extracted(len(done), {clip: why for clip, why in failed.items() if clip not in done})
 
 
 def _listed(found: dict[str, Path], listing: Path, failed: dict[str, str]) -> dict[str, Path]:
-    clips = dict.fromkeys(map(clip_id, read_list(listing)))
+    clips = dict.fromkeys(map(clip_id, read_list(listing, found)))
     paths = look_up(clips, found)
     if absent := [clip for clip in clips if clip not in paths]:
         logger.warning("%s lists clips with no video here: %s.", listing, a_few(absent))
@@ -122,28 +125,31 @@ def _listed(found: dict[str, Path], listing: Path, failed: dict[str, str]) -> di
     return paths
 
 
-def _done_before(out: Path, parts: Path, made_by: tuple[str, float]) -> set[str]:
-    done, now = {file.stem for file in parts.glob("[!.]*.npy")}, Provenance(0, *made_by)
+def _done_before(out: Path, parts: Path, wanted: Provenance) -> tuple[set[str], Provenance | None]:
+    """The clips that are done, and what made them."""
+    done, before = {file.stem for file in parts.glob("[!.]*.npy")}, None
     if done:
         before = Provenance(0, *json.loads((parts / "made-by.json").read_bytes()))
-        before.require_same(now, str(parts), "this command")
+        before.require_same(wanted, str(parts), "this command")
     if out.exists():
         stored = Features.open(out)
-        with stored.arrays:  # type: ignore[attr-defined]
-            before = Provenance(0, stored.backbone or "not recorded", stored.fps)
-            before.require_same(now, str(out), "this command")
-            done |= set(stored.clips)
-    return done
+        before = Provenance(
+            0, stored.backbone or "not recorded", stored.fps or wanted.fps, stored.weights
+        )
+        before.require_same(wanted, str(out), "this command")
+        done |= set(stored.clips)
+    return done, before
 
 
-def _gather(out: Path, parts: Path, made_by: tuple[str, float]) -> None:
+def _gather(out: Path, parts: Path, made_by: Provenance) -> None:
     if any(parts.glob("[!.]*.npy")):
         layers: list[Any] = [
             Features.open(place).arrays for place in (parts, out) if place.exists()
         ]
         whole = parts / ".whole.h5"
         whole.unlink(missing_ok=True)
-        Features(ChainMap(*layers), backbone=made_by[0], fps=made_by[1]).save(whole)
+        _, backbone, fps, weights = made_by
+        Features(ChainMap(*layers), backbone=backbone, fps=fps, weights=weights).save(whole)
         for earlier in layers[1:]:
             earlier.close()
         whole.replace(out)

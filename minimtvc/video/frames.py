@@ -3,6 +3,7 @@
 import heapq
 import importlib
 import itertools
+import logging
 import math
 from collections import deque
 from collections.abc import Iterable, Iterator
@@ -15,9 +16,12 @@ from minimtvc.data.clip_ids import clip_id, is_video, visible_files
 from minimtvc.data.features import Sampling, chosen_frames
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, ToolError
+from minimtvc.video.pictures import as_seen
 
 REORDERING = 8  # how many places a timestamp may be from its frame
 SLACK = 1e-6  # seconds, for timestamps that were rounded
+LEAST_PRESENT = 0.9  # of the length that a file declares, and of its frames
+COVER_ART = 0x400  # FFmpeg's flag for a stream that is an attached picture
 SEEK_GAP = 15  # seconds: to a picture that is further on, seeking is quicker than decoding
 
 
@@ -49,13 +53,29 @@ def sample_times(path: Path, fps: float, limit: int, sampling: Sampling) -> list
     """The seconds at which to look: each 1 / fps, or `limit` of those in a longer video."""
     with _video_stream(path) as stream:
         # Packets carry the timestamps, so the length is known without decoding a picture.
-        packets = (own for own in stream.container.demux(stream) if own.size and not own.is_discard)
-        stamps = [packet.dts if packet.pts is None else packet.pts for packet in packets]
+        stamps, end = [], 0.0
+        for packet in (own for own in stream.container.demux() if own.size):
+            stamp = packet.dts if packet.pts is None else packet.pts
+            end = max(end, float(((stamp or 0) + (packet.duration or 0)) * packet.time_base))
+            if packet.stream is stream and not packet.is_discard:
+                stamps.append(stamp)
         timed = stamps and None not in stamps
         span = (max(stamps) - min(stamps)) * stream.time_base if timed else None
         seconds = len(stamps) * _period(stream) if span is None else span + _period(stream)
+        _require_whole(path, stream, max(end, seconds))
     count = max(1, math.ceil((seconds - SLACK) * fps))
     return [index / fps for index in chosen_frames(count, limit, sampling).tolist()]
+
+
+def _require_whole(path: Path, stream: Any, found: float) -> None:
+    """found: the seconds of its longest stream, since the sound may outlast the pictures."""
+    declared = (stream.container.duration or 0) / 1e6
+    if stream.container.format.name == "avi":  # there FFmpeg scales the length to the file's size
+        declared = float(stream.frames * stream.time_base)
+    if found < LEAST_PRESENT * declared - 0.25:
+        raise InputError(
+            f"{path} is cut short: it has {found:.1f} of its {declared:.1f} seconds. Copy it again."
+        )
 
 
 def pictures_at(path: Path, times: Iterable[float]) -> Iterator[Any]:
@@ -72,7 +92,7 @@ def pictures_at(path: Path, times: Iterable[float]) -> Iterator[Any]:
                 if (following := next(showing, None)) is None:
                     return
                 frame, _, until = following
-            yield _upright(frame, stream.sample_aspect_ratio)
+            yield as_seen(frame, stream)
 
 
 def sample_frames(path: Path, fps: float) -> Iterator[Any]:
@@ -86,15 +106,32 @@ def _video_stream(path: Path) -> Iterator[Any]:
     try:
         # Given an open file, FFmpeg cannot take a colon in the name for a protocol.
         with path.open("rb") as file, open_container(file) as container:
-            if not container.streams.video:
+            films = [own for own in container.streams.video if not own.disposition & COVER_ART]
+            if not films:
                 raise InputError(f"{path} has no video stream.")
-            yield container.streams.video[0]
+            yield films[0]
     except (av.FFmpegError, OSError) as error:
         raise InputError(f"{path} cannot be read as a video: {error.strerror}.") from None
 
 
 def _period(stream: Any) -> float:
     return 1 / float(stream.average_rate or stream.guessed_rate or 25)
+
+
+def _decoded(stream: Any) -> Iterator[Any]:
+    """The frames from here on. A few damaged packets are passed over, as a player does."""
+    damaged, name = 0, stream.container.name
+    for count, packet in enumerate(stream.container.demux(stream), start=1):
+        try:
+            yield from packet.decode()
+        except need("av").FFmpegError:
+            damaged += 1
+            if damaged == 1:
+                logging.getLogger(__name__).warning(
+                    "%s has damaged frames, which are left out.", name
+                )
+            if damaged > 5 + (1 - LEAST_PRESENT) * max(count, stream.frames):
+                raise InputError(f"{name} is damaged in too many frames. Copy it again.") from None
 
 
 def _timed(frames: Iterable[Any], period: float) -> Iterator[tuple[Any, float]]:
@@ -112,7 +149,7 @@ def _timed(frames: Iterable[Any], period: float) -> Iterator[tuple[Any, float]]:
 def _on_screen(stream: Any) -> Iterator[tuple[Any, float, float]]:
     """Each frame from here on, with the time at which it appears and that at which it goes."""
     period = _period(stream)
-    timed = itertools.chain(_timed(stream.container.decode(stream), period), [None])
+    timed = itertools.chain(_timed(_decoded(stream), period), [None])
     for (frame, time), following in itertools.pairwise(timed):  # type: ignore[misc]
         yield frame, time, time + period if following is None else following[1]
 
@@ -127,11 +164,6 @@ def _from_before(stream: Any, time: float, start: float) -> Iterator[tuple[Any, 
         if (first and first[0][1] <= time) or time - margin <= start:
             return itertools.chain(first, showing)
         margin *= 2
-
-
-def _upright(frame: Any, pixel_shape: Any) -> Any:
-    picture = frame.to_image(width=round(frame.width * (pixel_shape or 1)))
-    return picture.rotate(frame.rotation, expand=True) if frame.rotation else picture
 
 
 def need(module: str) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 from pydantic import BaseModel
 from tqdm.auto import tqdm
 
-from minimtvc.data.clip_ids import clip_id, look_up
+from minimtvc.data.clip_ids import are_sentences, look_up
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, a_few
 from minimtvc.evaluation.metrics import read_predictions
@@ -43,7 +43,8 @@ def export_ratings(
     seed: int = 0,
 ) -> Path:
     """Write `out/key.json` and the folder `out/for-raters`. Returns the page."""
-    out, systems = Path(out), (read_predictions(a), read_predictions(b))
+    out, theirs = Path(out), read_predictions(a)
+    systems = (theirs, read_predictions(b, known=theirs))
     if items < 1 or seed < 0:
         raise InputError("--items must be at least 1, and --seed at least 0.")
     if (odd := sorted(systems[0].keys() ^ systems[1].keys())) or not systems[0]:
@@ -51,7 +52,7 @@ def export_ratings(
             f"{a} and {b} must have rows, and the same ones. They differ in: {a_few(odd)}"
         )
     keys, generator = sorted(systems[0]), np.random.default_rng(seed)
-    if videos is None and not any(" " in key for key in keys):
+    if videos is None and not are_sentences(keys):
         raise InputError(
             f"{a} describes clips, such as {keys[0]!r}. Give their folder: --videos DIR."
         )
@@ -74,10 +75,10 @@ def export_ratings(
 
 
 def _video_files(clips: Sequence[str], folder: FilePath) -> list[Path]:
-    found = look_up(map(clip_id, clips), find_videos(folder))
-    if missing := [clip for clip in clips if clip_id(clip) not in found]:
+    found = look_up(clips, find_videos(folder))
+    if missing := [clip for clip in clips if clip not in found]:
         raise InputError(f"{folder} has no video for {a_few(missing)}.")
-    return [found[clip_id(clip)] for clip in clips]
+    return [found[clip] for clip in clips]
 
 
 def _playable(videos: Sequence[Path], folder: Path) -> list[str]:

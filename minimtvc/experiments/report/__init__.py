@@ -1,7 +1,8 @@
 """`report`: one page, with nothing outside it, about one run or several."""
 
+import functools
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -32,7 +33,7 @@ def report(
     split: str = "test",
     device: str = "auto",
 ) -> Path:
-    """Write the page. The dataset folders are those of the runs' configs, unless given here."""
+    """Write the page. Each run is scored on the folders of its own config, unless given here."""
     out, named = Path(out), _named(open_runs(runs))
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {out}: name an .html file.")
@@ -40,7 +41,15 @@ def report(
     if any(run.config.primary != first.primary for run in named.values()):
         raise InputError("These runs have different primary tasks. Make a report for each task.")
     given = {"captioning": captioning, "prediction": prediction, "entailment": entailment}
-    datasets, missing = _datasets(list(named.values()), given)
+    opened = functools.cache(Dataset.open)
+    datasets = {name: _datasets(run, given, opened) for name, run in named.items()}
+    missing = [
+        (name, task)
+        for name, run in named.items()
+        for task in run.config.blocks
+        if task in TASKS and task not in datasets[name]
+    ]
+    measurable = {name: run for name, run in named.items() if first.primary in datasets[name]}
 
     logs = {name: run.log() for name, run in named.items()}
     values: dict[str, Any] = {
@@ -49,7 +58,7 @@ def report(
         "losses": figures.update_curves(logs, "loss", "training loss"),
         "norms": figures.update_curves(logs, "grad_norm", "gradient norm"),
         "validation": figures.validation_curves(logs, {n: run.step for n, run in named.items()}),
-        "measured": first.primary in datasets and _measured(named, datasets, split, device),
+        "measured": measurable and _measured(measurable, datasets, split, device),
     }
     write_text(out, page("report.html", **values))
     return out
@@ -61,52 +70,50 @@ def _named(runs: Sequence[Run]) -> dict[str, Run]:
 
 
 def _datasets(
-    runs: Sequence[Run], given: Mapping[str, FilePath | None]
-) -> tuple[dict[str, Dataset], list[str]]:
-    """Those that can be found, and the tasks whose data cannot."""
-    datasets, missing = {}, []
-    for task in TASKS:
-        users = [run for run in runs if task in run.config.blocks]
-        recorded = [getattr(run.config.data, task) for run in users]
-        folder = given[task] or next((own for own in recorded if own and own.is_dir()), None)
-        if users and folder:
-            datasets[task] = dataset = Dataset.open(folder)
+    run: Run, given: Mapping[str, FilePath | None], opened: Callable[..., Dataset]
+) -> dict[str, Dataset]:
+    """Those of the run's that can be found."""
+    datasets = {}
+    for task in (task for task in TASKS if task in run.config.blocks):
+        own = getattr(run.config.data, task)
+        if folder := given[task] or (own if own and own.is_dir() else None):
+            datasets[task] = dataset = opened(folder)
             require_kind(task, dataset)
-            for run in users:
-                if dataset.features and run.provenance:
-                    run.provenance.require_same(dataset.features.provenance, str(run), dataset.name)
-        elif users:
-            missing.append(task)
-    return datasets, missing
+            if dataset.features and run.provenance:
+                run.provenance.require_same(dataset.features.provenance, str(run), dataset.name)
+    return datasets
 
 
 def _measured(
-    named: Mapping[str, Run], datasets: Mapping[str, Dataset], split: str, device: str
+    named: Mapping[str, Run], datasets: Mapping[str, Mapping[str, Dataset]], split: str, device: str
 ) -> dict[str, Any]:
     primary = next(iter(named.values())).config.primary
-    references = datasets[primary].table(split)
-    datasets[primary].require_separate_splits()
     results, cosines, maps = dict[str, Scored](), dict[str, list[float]](), []
+    data = {name: datasets[name][primary] for name in named}
     with Scorer() as scorer:
         for name, run in named.items():
-            model = run.model(device=device)
-            examples = task_examples(run.config, primary, datasets[primary], split, run.vocabulary)
+            data[name].require_separate_splits()
+            model, references = run.model(device=device), data[name].table(split)
+            examples = task_examples(run.config, primary, data[name], split, run.vocabulary)
             graph, beam = model.tasks[primary], run.config.decoding.beam_width
             sentences = dict(describe(graph, examples.sources, references, beam=beam))
             results[name] = scored(sentences, references, scorer)
-            for other, found in gradient_cosines(run, model, datasets).items():
+            for other, found in gradient_cosines(run, model, datasets[name]).items():
                 cosines[f"{name}: {other}"] = found
             if run.config.model.attention:
                 keys = list(references)[:: max(1, len(references) // MAPS)][:MAPS]
                 shown = [_attention(graph, examples, key, sentences[key]) for key in keys]
                 maps.append(figures.attention_maps(name, shown))
+    is_comparable = all(own.table(split) == references for own in data.values())
     return {
-        "grid": _checks(results, f"the {split} split of {Path(datasets[primary].name).name}"),
+        "grid": _checks(results, {name: Path(own.name).name for name, own in data.items()}, split),
         "cosines": cosines and figures.cosine_dots(cosines),
         "maps": maps,
-        "groups": _by_winner(results),
-        "results": results,
-        "references": references,
+        # Sentences stand side by side only if the runs have the same clips and references.
+        "listings": [
+            (group, _by_winner(group), data[next(iter(group))].table(split))
+            for group in ([results] if is_comparable else [{n: own} for n, own in results.items()])
+        ],
     }
 
 
@@ -119,23 +126,32 @@ def _attention(graph: Any, examples: Descriptions, key: str, sentence: str) -> f
     return figures.AttentionMap(textwrap.shorten(key, 45, placeholder="…"), words, premise, weights)
 
 
-def _checks(results: Mapping[str, Scored], data: str) -> Grid:
+def _checks(results: Mapping[str, Scored], data: Mapping[str, str], split: str) -> Grid:
     rows = []
     for name, (sentences, scores, shuffled, _) in results.items():
         distinct = f"{len(set(sentences.values()))} of {len(sentences)}"
-        rows.append([name, distinct, *(f"{scores[m]:.1f} ({shuffled[m]:.1f})" for m in scores)])
+        rows.append(
+            [name, data[name], distinct, *(f"{scores[m]:.1f} ({shuffled[m]:.1f})" for m in scores)]
+        )
     caption = (
         f"In brackets: the score with the inputs shuffled, as a mean of {SHUFFLES} shuffles. If it "
         "is nearly as high, or few sentences are distinct, the model hardly uses its input."
     )
-    return Grid(f"Scores on {data}", ["Run", "Distinct sentences", *scores], rows, caption)
+    return Grid(
+        f"Scores on the {split} split",
+        ["Run", "Data", "Distinct sentences", *scores],
+        rows,
+        caption,
+    )
 
 
 def _by_winner(results: Mapping[str, Scored]) -> dict[str, list[str]]:
     """The clips under the run with the best CIDEr-D for them, the clearest wins first."""
     first = next(iter(results.values())).by_clip
     if len(results) == 1:
-        return {"From best to worst": sorted(first, key=lambda key: -first[key])}
+        return {
+            f"{next(iter(results))}, from best to worst": sorted(first, key=lambda key: -first[key])
+        }
     ranked: dict[str, list[tuple[float, str]]] = {f"{name} wins": [] for name in results}
     ranked["Ties, from worst to best"] = []
     for key in first:

@@ -1,5 +1,6 @@
 """What runs the jobs: processes on this machine, or a Dask cluster."""
 
+import importlib
 import json
 import os
 import queue
@@ -15,6 +16,7 @@ import numpy as np
 from minimtvc.backend import choose_device, gpu_problem
 from minimtvc.errors import InputError, ToolError
 from minimtvc.experiments.reproduce.jobs import Job, attempt
+from minimtvc.runs.loop import IS_CANCELLED
 from minimtvc.speed.shortcuts import blas_threads
 
 # Each job as it ends, with why it failed, or None.
@@ -112,10 +114,23 @@ class DaskExecutor:
         except (OSError, ValueError):
             raise InputError(f"--scheduler {self.address}: no Dask scheduler answers.") from None
         with client:
-            futures = {client.submit(attempt, job, self.device, pure=False): job for job in jobs}
+            futures = {client.submit(_on_dask, job, self.device, pure=False): job for job in jobs}
             for future in dask.as_completed(futures):
                 try:
                     problem = future.result()
                 except Exception as error:  # it has killed several workers, or cannot be loaded
                     problem = f"{type(error).__name__}: {error}"
                 yield futures[future], problem
+
+
+def _on_dask(job: Job, device: str) -> str | None:
+    """Dask only marks a started task as cancelled when its client leaves. So look for the mark."""
+    worker = importlib.import_module("distributed").get_worker()
+    task = worker.state.tasks[worker.get_current_task()]
+    token = IS_CANCELLED.set(lambda: task.state == "cancelled")
+    try:
+        return attempt(job, device)
+    except KeyboardInterrupt as interrupt:  # the training has saved
+        return str(interrupt)
+    finally:
+        IS_CANCELLED.reset(token)
