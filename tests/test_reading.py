@@ -43,6 +43,7 @@ LAYOUTS = {
     "plain.tsv": rows("", PAIRS, "\t", str),
     "unquoted.tsv": rows("video\tcaption\n", PAIRS, "\t", str),
     "quoted.tsv": rows("video\tcaption\n", PAIRS, "\t"),
+    "caption-first.tsv": rows("", [pair[::-1] for pair in PAIRS], "\t", str),
     "no-header.csv": rows("", PAIRS),
     "excel.csv": "\ufeffsep=;\r\n" + rows("Video;Caption\n", PAIRS, ";").replace("\n", "\r\n"),
     "pandas.csv": rows(",video_id,caption\n", NUMBERED),

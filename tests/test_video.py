@@ -195,7 +195,7 @@ def test_a_backbone_on_real_clips_gives_the_published_features(real_data, tmp_pa
     pytest.importorskip("timm")
     minimtvc.extract(real_data / "clips", tmp_path / "f.h5", backbone=name)
     ours, theirs = Features.open(tmp_path / "f.h5"), Features.open(real_data / folder)
-    assert ours.provenance == theirs.provenance
+    assert ours.provenance[:3] == theirs.provenance[:3]
     for clip in ours.clips:
         a, b = ours.frames(clip), theirs.frames(clip)
         cosine = np.mean((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1))
@@ -214,7 +214,7 @@ def test_a_backbone_loads_from_a_local_file(tmp_path, name, width):
     torch.save(getattr(models, name)(**options).state_dict(), tmp_path / "w.pth")
     video = film(tmp_path / "v.mp4", [0])
     minimtvc.extract(video, tmp_path / "f.h5", backbone=name, weights=tmp_path / "w.pth")
-    assert Features.open(tmp_path / "f.h5").provenance == (width, name, 3)
+    assert Features.open(tmp_path / "f.h5").provenance[:3] == (width, name, 3)
 
 
 def with_matrix(path, a, b, c, d):

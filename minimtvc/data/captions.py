@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Collection
 from typing import Any, NamedTuple
 
-from minimtvc.data.clip_ids import SPLIT_NAMES, is_video, look_up
+from minimtvc.data.clip_ids import SPLIT_NAMES, are_sentences, is_video, look_up
 from minimtvc.data.json_sheets import json_sheet
 from minimtvc.data.sheets import Column, Sheet, role_of, text_sheet
 from minimtvc.data.tables import FilePath, Table, read_text
@@ -123,7 +123,14 @@ def _with_roles(sheet: Sheet) -> list[Column]:
         raise InputError(
             f"{sheet.places[0]}: it is not clear which column is which. {ADD_A_HEADER}"
         )
-    key, caption = rest[::-1] if rest[0].role in has_caption or rest[1].role in has_key else rest
+    key, caption = rest
+    ends_in_ids = all(re.fullmatch(r"[!-~]*\d[!-~]*", str(own)) for own in caption.cells)
+    if (
+        key.role in has_caption
+        or caption.role in has_key
+        or (ends_in_ids and are_sentences(map(str, key.cells)))
+    ):
+        key, caption = caption, key
     if not key.heading and _looks_like_a_header(key.cells, caption.cells):
         raise InputError(f"{sheet.places[0]}: this may be a header of other names. {ADD_A_HEADER}")
     splits = [own for own in columns if own.role == "split"]

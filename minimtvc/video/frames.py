@@ -21,7 +21,6 @@ from minimtvc.video.pictures import as_seen
 REORDERING = 8  # how many places a timestamp may be from its frame
 SLACK = 1e-6  # seconds, for timestamps that were rounded
 LEAST_PRESENT = 0.9  # of the length that a file declares, and of its frames
-COVER_ART = 0x400  # FFmpeg's flag for a stream that is an attached picture
 SEEK_GAP = 15  # seconds: to a picture that is further on, seeking is quicker than decoding
 
 
@@ -106,7 +105,8 @@ def _video_stream(path: Path) -> Iterator[Any]:
     try:
         # Given an open file, FFmpeg cannot take a colon in the name for a protocol.
         with path.open("rb") as file, open_container(file) as container:
-            films = [own for own in container.streams.video if not own.disposition & COVER_ART]
+            cover_art = av.stream.Disposition.attached_pic
+            films = [own for own in container.streams.video if not own.disposition & cover_art]
             if not films:
                 raise InputError(f"{path} has no video stream.")
             yield films[0]
