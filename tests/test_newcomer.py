@@ -1,6 +1,7 @@
 """The package as a newcomer meets it: its help, its imports, and an unfriendly machine."""
 
 import ast
+import importlib
 import os
 import re
 import subprocess
@@ -123,3 +124,11 @@ def test_the_c_locale_no_fork_no_java_and_a_path_with_spaces_and_accents(world, 
     assert "ensemble of 1" in command(f"reproduce table4 --out tablé {data} {tiny}")
     command("exercise start linear")
     assert list(home.rglob("linear.py"))
+
+
+def test_the_python_page_lists_every_name_that_is_kept():
+    page = (PACKAGE.parent / "docs" / "python.md").read_text(encoding="utf-8")
+    rows = re.findall(r"^\| `(minimtvc\.[\w.]+)` \| (.*) \|$", page, re.MULTILINE)
+    assert len(rows) == 9
+    for package, names in rows:
+        assert re.findall(r"`(\w+)`", names) == importlib.import_module(package).__all__
