@@ -115,7 +115,7 @@ def test_folders_of_the_wrong_kind_or_width_are_named(train_tiny, folders, run, 
     for options, message in [
         ({"prediction": Dataset("narrow", {}, narrow)}, "width is 7 in narrow.h5, but 768"),
         ({"captioning": folders["entailment"]}, "has no features.h5"),
-        ({"entailment": folders["captioning"]}, "it holds clips"),
+        ({"entailment": folders["captioning"]}, "holds clips"),
         ({"prediction": None}, "--prediction DIR"),
         ({"overrides": {"mixing.predicton": 1}}, "mixing.predicton"),
     ]:

@@ -111,7 +111,8 @@ def test_float32_stays_float32():
 
 def test_the_core_imports_nothing_but_numpy():
     program = """
-import sys, numpy, numpy.random
+import sys, sysconfig, numpy, numpy.random
+sysconfig.get_paths()  # loads a part of the standard library whose name depends on the platform
 before = set(sys.modules)
 import minimtvc.layers, minimtvc.models, minimtvc.decoding, minimtvc.gradcheck
 print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)

@@ -219,7 +219,8 @@ def _caption_columns(columns: list[Column], name: str, predictions: bool) -> lis
         )
     if any("contradiction" in own.cells for own in columns if own.role == "remark"):
         raise InputError(f"{name} has contradictions among its pairs. Use: minimtvc prepare snli")
-    if all("|" in str(own) for own in wanted[0].cells):
+    as_we_write_it = name.endswith(".tsv") and not wanted[0].heading  # there, | is only a mark
+    if not as_we_write_it and all("|" in str(own) for own in wanted[0].cells):
         raise InputError(f"{name} has | in every row. Give each caption a row or a column.")
     return wanted
 
