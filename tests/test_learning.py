@@ -78,7 +78,23 @@ def test_the_statistics_are_those_of_the_training_clips_alone(clean_run):
     frames = np.concatenate([data.features.frames(clip) for clip in data.table("train")])
     mean, scale = (own.value for own in clean_run.model().frame_statistics)
     assert mean == pytest.approx(frames.mean(axis=0), abs=1e-6)
-    assert ((frames - mean) / scale).var(axis=0).mean() == pytest.approx(1 / 9)
+    assert ((frames - mean) / scale).var(axis=0).sum() == pytest.approx(512 / 9)
+
+
+@pytest.mark.parametrize("width", [512, 1536])
+def test_wide_features_get_a_spread_of_a_third(width):
+    frames = np.random.default_rng(0).normal(5, 2, (9, width))
+    scale = FrameStatistics.of([frames]).scale.value
+    assert (frames / scale).var(axis=0).mean() == pytest.approx(1 / 9)
+
+
+def test_a_few_features_that_tell_late_in_a_long_clip_are_learnt_from_small_weights(tmp_path):
+    texts = [f"a {colour} ball rolls away" for colour in ("red", "blue", "green")]
+    data = clips(texts, length=80, telling=slice(55, None))
+    settings = {"data.max_frames": 50, "model.attention": True, "model.init_range": 0.08}
+    settings |= {"model.embedding_size": 16, "model.hidden_size": 16}
+    run = train(data, tmp_path, settings | {"training.learning_rate": 8e-3}, steps=240)
+    assert says_the_truth(run, data) and losses(run)[-1] < 0.1  # blind to the clip, it is 0.18
 
 
 def test_features_that_never_vary_are_not_divided_by_zero():

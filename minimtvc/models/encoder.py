@@ -92,6 +92,9 @@ class FrameEmbedding(Linear):
 # The standard deviation that features are given. The paper's own features have 0.38, so its
 # learning rates and initial weights suit any that are scaled to about that.
 SPREAD = 1 / 3
+# The embedding sums over a frame's features, so a few of them would be too faint to learn from.
+# Fewer than this many are scaled up, until the frame is as long a vector as one that has this many.
+FEW_FEATURES = 512
 
 
 class FrameStatistics(NamedTuple):
@@ -115,7 +118,8 @@ class FrameStatistics(NamedTuple):
             mean += shift * n / count
         spread = np.sqrt(np.mean(squares) / count)
         # All features get one scale, so that one which is nearly always 0 is not blown up.
-        scale = spread / SPREAD if spread > 1e-9 * np.abs(mean).max() else 1
+        wanted = SPREAD * np.sqrt(max(1, FEW_FEATURES / np.size(mean)))
+        scale = spread / wanted if spread > 1e-9 * np.abs(mean).max() else 1
         return cls(
             HeldArray(np.float32(mean)),
             HeldArray(np.full_like(mean, scale, np.float32)),
