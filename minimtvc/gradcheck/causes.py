@@ -245,7 +245,7 @@ def overwritten(case: Case, name: str) -> Diagnosis | None:
             return Diagnosis(
                 "overwritten",
                 f"It is right only when the upstream gradient is confined to {unit} {right[0]}. "
-                f"Every {unit}'s share must be added: look for = where += belongs.",
+                f"The other {unit}s' shares are left out, or are overwritten (= for +=).",
             )
     return None
 

@@ -19,7 +19,7 @@ CAUSES = {
     "gate_block": "The error is in one gate's block",
     "swapped_blocks": "Two blocks are swapped",
     "lost_carry": "What goes back from step to step is wrong",
-    "overwritten": "It is overwritten where it should be added to",
+    "overwritten": "Its shares are not all added up",
     "repeated_indices": "A repeated index counts only once",
     "padding_leak": "Gradient leaks through the padding",
     "forward_not_repeatable": "The forward pass is not repeatable",

@@ -97,7 +97,7 @@ class Drawing:
             svg.text(middle, self.bottom + 42, trace.inputs[t], colour, size=15),
             svg.arrow(middle, self.bottom + 26, middle, self.bottom + 3, colour),
         ]
-        if t:
+        if t > self.shown.start:
             shapes.append(svg.arrow(x - PITCH + CELL + 2, TOP + 10, x - 2, TOP + 10, colour))
         if trace.from_loss[t].any():
             shapes.append(svg.text(middle, TOP - 52, trace.outputs[t], colour, size=15))
