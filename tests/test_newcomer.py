@@ -28,7 +28,7 @@ LEVELS = [
     {"data"},
     {"layers"},
     {"divergence"},
-    {"backend", "files", "seeds"},
+    {"backend", "files", "interrupts", "seeds"},
     {"errors"},
 ]
 
@@ -103,7 +103,7 @@ main()
 def test_the_c_locale_no_fork_no_java_and_a_path_with_spaces_and_accents(world, tmp_path):
     home = tmp_path / "Mes cours d'été"
     world.save(home / "données")
-    (home / "prémisses.txt").write_text("un carré rouge\n", encoding="utf-8")
+    (home / "prémisses.txt").write_text("a red carré\n", encoding="utf-8")
     environment = os.environ | {"LC_ALL": "C", "PATH": "", "PYTHONWARNDEFAULTENCODING": "1"}
     environment |= {"PYTHONIOENCODING": "cp1252"}  # a Windows pipe's
 
@@ -118,7 +118,7 @@ def test_the_c_locale_no_fork_no_java_and_a_path_with_spaces_and_accents(world, 
     data = " ".join(f"--{t} données/{t}" for t in ("captioning", "prediction", "entailment"))
     command(f"train shapes --out é {data} --steps 2")
     command("train é/config.toml --out é --steps 3 --resume")
-    assert command("entail é --premises prémisses.txt").startswith("un carré rouge\t")
+    assert command("entail é --premises prémisses.txt").startswith("a red carré\t")
     assert command("report é --out é.html").strip() == "é.html"
     tiny = "--scale small --seeds 1 --row ensemble --set training.steps=1 --set model.hidden_size=4"
     assert "ensemble of 1" in command(f"reproduce table4 --out tablé {data} {tiny}")

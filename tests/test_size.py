@@ -36,9 +36,9 @@ def write_dataset(folder, clips):
     with h5py.File(folder / "features.h5", "w") as file:
         for clip in range(clips):
             file[f"clip{clip}"] = frames[: 8 + clip % 43]
-    table = {f"clip{clip}": ["a dog runs"] for clip in range(clips)}
-    write_table(folder / "train.tsv", table)
-    write_table(folder / "val.tsv", dict(list(table.items())[: clips // 20]))
+    rows = [(f"clip{clip}", ["a dog runs"]) for clip in range(clips)]
+    write_table(folder / "train.tsv", dict(rows[clips // 20 :]))
+    write_table(folder / "val.tsv", dict(rows[: clips // 20]))
 
 
 @on_linux
@@ -69,7 +69,7 @@ def test_20000_clips_take_under_1_gb_and_time_in_proportion(tmp_path):
 @pytest.mark.slow
 def test_ten_paper_size_models_decode_in_4_gb(tmp_path):
     header = Header(
-        config=load_config("msvd-attention", {"data.max_words": 3}),
+        config=load_config("msvd-attention", {"data.max_words": 3, "data.standardize": False}),
         vocabulary=Vocabulary(map(str, range(20_000))).words,
         provenance=Provenance(1536),
     )

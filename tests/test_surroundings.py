@@ -36,6 +36,26 @@ Features({{str(k): np.random.rand(50, 500) for k in range(40)}}).save("f.h5")
     assert list(tmp_path.iterdir()) == []
 
 
+def test_ctrl_c_inside_a_write_of_hdf5_stops_cleanly(tmp_path):
+    program = """
+import signal, numpy as np
+from minimtvc.data import Features, feature_files
+write = feature_files._FailingQuietly.write
+def interrupted(file, data):
+    feature_files._FailingQuietly.write = write
+    signal.raise_signal(signal.SIGINT)
+    return write(file, data)
+feature_files._FailingQuietly.write = interrupted
+try:
+    Features({str(k): np.random.rand(50, 500) for k in range(40)}).save("f.h5")
+except KeyboardInterrupt:
+    print("stopped")
+"""
+    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True)
+    assert (done.returncode, done.stdout.strip(), done.stderr) == (0, b"stopped", b"")
+    assert list(tmp_path.iterdir()) == []
+
+
 @pytest.mark.parametrize("number", [errno.ENOLCK, errno.ENOTSUP, errno.ENOSYS])
 def test_a_file_system_without_locks_still_admits_one_writer_at_most(tmp_path, monkeypatch, number):
     def refuse(*_):

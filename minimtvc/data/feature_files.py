@@ -12,6 +12,7 @@ import numpy as np
 
 from minimtvc.data.clip_ids import clip_id, is_video
 from minimtvc.errors import InputError
+from minimtvc.interrupts import deferred_interrupts
 
 
 class OnDemand(Mapping[str, Any]):
@@ -111,12 +112,20 @@ class _FailingQuietly(io.FileIO):
 def write_hdf5(path: Path, arrays: Mapping[str, Any], recorded: Mapping[str, Any]) -> None:
     import h5py
 
-    with _FailingQuietly(path, "x+") as raw, h5py.File(raw, "w") as file:
+    # Ctrl-C inside a write would be a write that fails.
+    with (
+        deferred_interrupts() as stop,
+        _FailingQuietly(path, "x+") as raw,
+        h5py.File(raw, "w") as file,
+    ):
         file.attrs.update(recorded)
         for clip in arrays:
             file.create_dataset(clip, data=arrays[clip], compression="gzip")
-            if raw.failure:
+            if raw.failure or stop.is_set():
                 break
+    if stop.is_set():
+        path.unlink()
+        raise KeyboardInterrupt
     if raw.failure:
         path.unlink()
         raise OSError(raw.failure.errno, f"Cannot write {path}: {raw.failure.strerror}.")

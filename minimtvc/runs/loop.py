@@ -4,11 +4,8 @@ import json
 import logging
 import math
 import os
-import signal
 import sys
-import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -18,6 +15,7 @@ from tqdm.auto import tqdm
 from minimtvc.errors import InputError, command_line
 from minimtvc.evaluation import Scorer
 from minimtvc.files import write_text
+from minimtvc.interrupts import deferred_interrupts
 from minimtvc.runs.assembly import Assembly
 from minimtvc.runs.checkpoint import (
     EarlyStopping,
@@ -191,24 +189,3 @@ class Loop:
     def _how_to_resume(self) -> str:
         command = ["minimtvc", "train", self.folder / CONFIG, "--out", self.folder, "--resume"]
         return f"Saved at step {self.trainer.steps}. To go on: {command_line(*command)}"
-
-
-@contextmanager
-def deferred_interrupts() -> Iterator[threading.Event]:
-    """Ctrl-C or SIGTERM sets the event. A second one interrupts at once."""
-    requested = threading.Event()
-
-    def handle(*_: object) -> None:
-        if requested.is_set():
-            raise KeyboardInterrupt
-        requested.set()
-
-    # Only the main thread gets signals, or may set their handlers.
-    on_main = threading.current_thread() is threading.main_thread()
-    numbers = (signal.SIGINT, signal.SIGTERM) if on_main else ()
-    previous = {number: signal.signal(number, handle) for number in numbers}
-    try:
-        yield requested
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)
