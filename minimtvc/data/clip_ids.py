@@ -56,6 +56,8 @@ def look_up(clips: Iterable[str], by_name: Mapping[str, Item]) -> dict[str, Item
     listed = dict.fromkeys(clips)
     found = {clip: clip for clip in listed if clip in by_name}
     for spelling in (clip_id, lambda name: clip_id(name).casefold()):
+        if len(found) == len(by_name):
+            break  # nothing is left to find, and spelling every premise of a corpus is slow
         free, taken = defaultdict(list), set(found.values())
         for name in by_name.keys() - taken:
             free[spelling(name)].append(name)
