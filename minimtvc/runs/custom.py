@@ -5,11 +5,8 @@ from typing import Any
 
 from minimtvc.errors import InputError
 
-MODEL_ROLES = (
-    "cell",
-    "attention",
-    "loop",
-)  # a run needs these to caption, and the rest only to train
+# A run needs these to caption, and the rest only to train.
+MODEL_ROLES = ("cell", "attention", "loop")
 ROLES = (*MODEL_ROLES, "loss", "optimizer", "schedule")
 
 

@@ -37,7 +37,6 @@ class Submission:
             with suppress(InputError, OSError):
                 self.cells[file] = _code(file)
                 self.unread.pop()
-        self.texts = {file: "\n".join(cells) for file, cells in self.cells.items()}
 
     def _take(self, file: Path, copy: Path) -> None:
         copy.parent.mkdir(parents=True, exist_ok=True)
@@ -54,15 +53,16 @@ class Submission:
     def files_for(self, exercise: Exercise) -> list[Path]:
         """The files that are named after the exercise, or that define a part of its answer."""
         names = exercise.answer_names
+        texts = {file: "\n".join(cells) for file, cells in self.cells.items()}
 
         def is_answer(file: Path) -> bool:
             is_named = file.stem.lower().replace("-", "_") == exercise.identifier
-            text = self.texts.get(file, "")
+            text = texts.get(file, "")
             return is_named or any(re.search(rf"^(def|class) +{n}\b", text, re.M) for n in names)
 
-        copies = [*self.texts, *(own for own in self.unread if own.is_relative_to(self.folder))]
+        copies = [*texts, *(own for own in self.unread if own.is_relative_to(self.folder))]
         # A file that only imports or assigns the name is the answer only if there is no other.
-        importing = [file for file, text in self.texts.items() if defines(text, names[-1])]
+        importing = [file for file, text in texts.items() if defines(text, names[-1])]
         return list(filter(is_answer, copies)) or importing
 
 

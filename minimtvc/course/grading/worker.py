@@ -99,14 +99,9 @@ def _mistake(result: Result) -> str:
             f", in the gradient of {place[0]}" if place and place[0].isidentifier() else ""
         )
     causes = [] if result.report is None else list(result.report.causes.values())
-    known = [CAUSES[cause] for cause in causes if cause != "unknown"]
-    return (
-        known[0]
-        if known
-        else "A gradient is wrong"
-        if causes
-        else "It fails, or its result is wrong"
-    )
+    if not causes:
+        return "It fails, or its result is wrong"
+    return next((CAUSES[cause] for cause in causes if cause != "unknown"), "A gradient is wrong")
 
 
 if __name__ == "__main__":
