@@ -13,6 +13,8 @@ from minimtvc.backend import choose_device, to_host
 
 SIDES = ("minimtvc", "packed", "padded")  # the last two are PyTorch's encoders
 CHECKED = 2  # the first batches run without dropout, untimed, for the sides to compare
+# On a GPU minimtvc records a shape of batch when it meets it again, and cuDNN plans for it too.
+REHEARSALS = {"cpu": 0, "gpu": 2}  # untimed passes over the other batches
 
 
 class Measurement(NamedTuple):
@@ -53,7 +55,8 @@ def _measure(side: str, workload: Workload, device: str) -> Measurement:
     Path("/proc/self/clear_refs").write_text("5")  # the peak starts afresh
 
     results, seconds = [], []
-    for number, batch in enumerate(workload.batches):
+    checked, timed = workload.batches[:CHECKED], workload.batches[CHECKED:]
+    for number, batch in enumerate(checked + timed * (REHEARSALS[device] + 1)):
         started = time.perf_counter()
         if workload.work == "beam":
             results.append(runner.search(batch))
@@ -62,7 +65,7 @@ def _measure(side: str, workload: Workload, device: str) -> Measurement:
         runner.wait()
         seconds.append(time.perf_counter() - started)
     peak = runner.device_bytes() if device == "gpu" else _resident_bytes("VmHWM") - before
-    return Measurement(results[:CHECKED], seconds[CHECKED:], peak)
+    return Measurement(results[:CHECKED], seconds[-len(timed) :], peak)
 
 
 def _resident_bytes(field: str) -> int:

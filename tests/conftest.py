@@ -4,6 +4,7 @@ import shutil
 import sys
 from pathlib import Path
 
+import cuda_on_cpu
 import pytest
 import strict_cupy
 from helpers import TINY_SETTINGS
@@ -68,6 +69,7 @@ def cli(capsys, monkeypatch):
 def cupy(request, monkeypatch):
     if request.param == "stand-in":
         monkeypatch.setitem(sys.modules, "cupy", strict_cupy.module)
+        monkeypatch.setattr("minimtvc.kernels.cublas._library", lambda: cuda_on_cpu.cublas)
     elif problem := backend.gpu_problem():
         pytest.skip(problem)
     return backend.choose_device("gpu")

@@ -6,15 +6,17 @@ It offers only the names listed here. test_gpu.py checks the lists against the r
 
 import operator
 from collections import Counter
+from functools import partial
 from types import ModuleType, SimpleNamespace
 
 import numpy as np
+from cuda_on_cpu import cuda, do, refuse_while_recording
 from kernels_on_cpu import run_elementwise
 
 FUNCTIONS = ["concatenate", "exp", "log", "ones", "sqrt", "stack", "tanh", "where", "zeros"]
 FUNCTIONS += ["arange", "empty", "full_like", "zeros_like"]
 METHODS = ["all", "astype", "copy", "fill", "max", "mean", "ravel", "reshape", "sum", "swapaxes"]
-ATTRIBUTES = ["T", "dtype", "ndim", "real", "shape", "size"]
+ATTRIBUTES = ["T", "dtype", "ndim", "real", "shape", "size", "strides"]
 GENERATOR_METHODS = ["random"]
 ON_ARRAYS = {"exp", "log", "sqrt", "tanh", "where"}  # these take no list
 KEYWORDS = {"axis", "dtype", "keepdims"}
@@ -22,19 +24,30 @@ KEYWORDS = {"axis", "dtype", "keepdims"}
 tally = Counter()
 
 
-shapes = []  # of each call's result, in order
+def _computed(function, *arguments, source=None):
+    """Count a call, unless the result is a mere view of `source`."""
+    result = function(*arguments)
+    if result is None:
+        return _in_place(function, *arguments, is_done=True)
+    result = np.asarray(result)
+    if not (isinstance(source, np.ndarray) and np.may_share_memory(result, source)):
+        _in_place(lambda: np.copyto(result, function(*arguments)), is_done=True)
+    return ndarray(result)
 
 
-def _computed(result, *sources):
-    """Count a call, unless the result is a mere view."""
-    arrays = [source for source in sources if isinstance(source, np.ndarray)]
-    tally["calls"] += not any(result is a or np.may_share_memory(result, a) for a in arrays)
-    shapes.append(np.shape(result))
-    return _wrap(result)
+def _in_place(function, *arguments, is_done=False):
+    tally["calls"] += 1
+    do(lambda: function(*arguments), is_done)
+
+
+def _count_transfer(kind, happens=True):
+    if happens:
+        refuse_while_recording(kind)
+        tally[kind] += 1
 
 
 def _waited(result):
-    tally["waits"] += 1
+    _count_transfer("waits")
     return result
 
 
@@ -61,8 +74,8 @@ def _index(key):
     """Indices alone may come from the host."""
     if isinstance(key, tuple):
         return tuple(map(_index, key))
-    tally["uploads"] += isinstance(key, np.ndarray | list)
-    tally["waits"] += getattr(key, "dtype", None) == np.bool_  # the result's size must be fetched
+    _count_transfer("uploads", isinstance(key, np.ndarray | list))
+    _count_transfer("waits", getattr(key, "dtype", None) == np.bool_)  # for the result's size
     return key._host if isinstance(key, ndarray) else key
 
 
@@ -71,12 +84,11 @@ def _on_device(function):
         if function.__name__ in ON_ARRAYS:
             _ = [_operand(argument) for argument in arguments]
         if function is np.concatenate and len(arguments[0]) > 8:
-            tally["uploads"] += 1  # a table of pointers
+            _count_transfer("uploads")  # a table of pointers
         if unknown := set(keywords) - KEYWORDS:
             raise TypeError(f"the stand-in does not know the keyword {unknown}")
-        return _computed(
-            function(*_unwrap(arguments), **keywords), getattr(function, "__self__", None)
-        )
+        source = getattr(function, "__self__", None)
+        return _computed(partial(function, **keywords), *_unwrap(arguments), source=source)
 
     return call
 
@@ -103,6 +115,15 @@ class ndarray:
     def get(self):
         return _waited(self._host.copy())
 
+    def set(self, host):
+        assert (host.shape, host.dtype) == (self.shape, self.dtype)
+        _count_transfer("uploads")
+        self._host[...] = host
+
+    @property
+    def data(self):
+        return SimpleNamespace(ptr=self._host.ctypes.data)
+
     def __len__(self):
         return len(self._host)
 
@@ -112,56 +133,80 @@ class ndarray:
     def __float__(self):
         return _waited(float(self._host))
 
+    def __str__(self):
+        return str(self.get())
+
     def __bool__(self):
         return _waited(bool(self._host))
 
     def __invert__(self):
-        return _computed(~self._host)
+        return _computed(operator.invert, self._host)
 
     def __neg__(self):
-        return _computed(-self._host)
+        return _computed(operator.neg, self._host)
 
     def __getitem__(self, key):
-        return _computed(self._host[_index(key)], self._host)
+        return _computed(operator.getitem, self._host, _index(key), source=self._host)
 
     def __setitem__(self, key, value):
-        tally["calls"] += 1
-        self._host[_index(key)] = _operand(value)
+        _in_place(operator.setitem, self._host, _index(key), _operand(value))
 
 
 def _add_operator(name):
     plain, in_place = getattr(operator, name), getattr(operator, f"i{name}", None)
 
     def update(self, other):
-        tally["calls"] += 1
-        in_place(self._host, _operand(other))
+        _in_place(in_place, self._host, _operand(other))
         return self
 
-    setattr(ndarray, f"__{name}__", lambda a, b: _computed(plain(a._host, _operand(b))))
+    setattr(ndarray, f"__{name}__", lambda a, b: _computed(plain, a._host, _operand(b)))
     if in_place:
-        setattr(ndarray, f"__r{name}__", lambda a, b: _computed(plain(_operand(b), a._host)))
+        setattr(ndarray, f"__r{name}__", lambda a, b: _computed(plain, _operand(b), a._host))
         setattr(ndarray, f"__i{name}__", update)
 
 
-for _name in ("add", "sub", "mul", "truediv", "pow", "matmul", "ge", "gt", "le", "lt", "eq", "ne"):
+def _matmul(a, b):
+    refuse_while_recording("CuPy's own product")
+    return _computed(operator.matmul, a._host, _operand(b))
+
+
+for _name in (
+    "add",
+    "sub",
+    "mul",
+    "truediv",
+    "floordiv",
+    "mod",
+    "pow",
+    "ge",
+    "gt",
+    "le",
+    "lt",
+    "eq",
+    "ne",
+):
     _add_operator(_name)
+ndarray.__matmul__ = _matmul
+ndarray.__or__ = lambda a, b: _computed(operator.or_, a._host, _operand(b))
 
 
 def _asarray(value, dtype=None):
-    is_here = isinstance(value, ndarray)
-    tally["uploads"] += not is_here
-    return ndarray(np.asarray(value._host, dtype) if is_here else np.array(value, dtype))
+    if isinstance(value, ndarray):
+        return _computed(np.asarray, value._host, dtype, source=value._host)
+    _count_transfer("uploads")
+    return ndarray(np.array(value, dtype))
 
 
 def _add_at(array, ids, values):
-    _computed(np.add.at(_unwrap(array), _index(ids), _operand(values)))
+    _in_place(np.add.at, _unwrap(array), _index(ids), _operand(values))
 
 
 def _elementwise_kernel(inputs, outputs, body, _name):
     def launch(*arguments):
-        tally["calls"] += 1
-        results = run_elementwise(inputs, outputs, body, tuple(map(_operand, arguments)))
-        shapes.append(results[0].shape)
+        arguments = tuple(map(_operand, arguments))
+        results = run_elementwise(inputs, outputs, body, arguments)
+        again = (*arguments[: len(inputs.split(","))], *results)
+        _in_place(run_elementwise, inputs, outputs, body, again, is_done=True)
         results = tuple(map(_wrap, results))
         return results if len(results) > 1 else results[0]
 
@@ -172,8 +217,8 @@ def _reduction_kernel(inputs, output, term, combine, finish, identity, _name):
     assert (output, combine, finish, identity) == ("T total", "a + b", "total = a", "0")
 
     def launch(*arguments, **keywords):
-        (terms,) = run_elementwise(inputs, output, f"total = {term};", _unwrap(arguments))
-        return _computed(terms.sum(**keywords))
+        terms = partial(run_elementwise, inputs, output, f"total = {term};", _unwrap(arguments))
+        return _computed(lambda: terms()[0].sum(**keywords))
 
     return launch
 
@@ -190,6 +235,7 @@ vars(module).update({name: _on_device(getattr(np, name)) for name in FUNCTIONS})
 vars(module).update(
     ndarray=ndarray,
     asarray=_asarray,
+    cuda=cuda,
     add=SimpleNamespace(at=_add_at),
     ElementwiseKernel=_elementwise_kernel,
     ReductionKernel=_reduction_kernel,

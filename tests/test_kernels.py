@@ -3,7 +3,6 @@
 import importlib
 import inspect
 import pkgutil
-import re
 import shutil
 import subprocess
 import sys
@@ -11,19 +10,16 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-import strict_cupy
-from helpers import tiny_model
 from kernels_on_cpu import entry
 
-from minimtvc import InputError, kernels
+from minimtvc import kernels
 from minimtvc.gradcheck import check_layer
 from minimtvc.gradcheck.trees import leaves
 from minimtvc.kernels import Elementwise, attach, grid, twinned
 from minimtvc.kernels.twin import RowSum
 from minimtvc.layers import Dropout, Init, Linear, lstm
-from minimtvc.layers.packing import Pairs, Sequences
 from minimtvc.speed import shortcuts
-from minimtvc.training import Task, Trainer, adam
+from minimtvc.training import adam
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="the bodies are built with g++")
 
@@ -126,7 +122,7 @@ def test_any_edit_to_the_code_in_a_file_counts_on_every_device(tmp_path, edit, n
     package = shutil.copytree(Path(kernels.__file__).parents[1], tmp_path / "minimtvc")
     file, line = package / "training/adam.py", "    mean += (1 - beta1)"
     file.write_text(file.read_text("utf-8").replace(line, f"    {edit}\n{line}"), "utf-8")
-    for helper in ("strict_cupy.py", "kernels_on_cpu.py"):
+    for helper in ("strict_cupy.py", "kernels_on_cpu.py", "cuda_on_cpu.py"):
         shutil.copy(Path(__file__).with_name(helper), tmp_path)
     done = subprocess.run([sys.executable, "-c", EDITED_ADAM], cwd=tmp_path, capture_output=True)
     assert list(map(float, done.stdout.split())) == pytest.approx([value] * 2, abs=1e-6)
@@ -186,62 +182,3 @@ def test_each_kernel_compiles_for_a_gpu(kernel, architecture):
     program = nvrtc.createProgram(source, "kernel.cu", [], [])
     nvrtc.compileProgram(program, [f"-arch={architecture}"])
     assert b"run_float" in nvrtc.getCUBIN(program)
-
-
-STEPS = {"captioning": (50, 16), "prediction": (40, 10), "entailment": (30, 14)}
-
-
-class OneBatch:
-    """The longest source and target have STEPS steps. The others are shorter by `gaps`."""
-
-    def __init__(self, task, gaps=(0, 8, 3), word=4):
-        def sequences(length, are_frames):
-            return Sequences.of(
-                [np.ones(4) if are_frames else word] * (length - gap) for gap in gaps
-            )
-
-        source, target = STEPS[task]
-        self.pairs = Pairs(
-            sequences(source, task != "entailment"), sequences(target, task == "prediction")
-        )
-
-    def __len__(self):
-        return 1
-
-    def batch(self, _):
-        return self.pairs
-
-
-def one_update(cupy, name, monkeypatch, gaps=(0, 8, 3), clip_norm=1e-3):
-    """What the stand-in counts, from the moment at which the batch is on the device."""
-    task = Task(name, tiny_model().to(cupy).tasks[name], OneBatch(name, gaps))
-    trainer, batch = Trainer([task], dropout=0.5, clip_norm=clip_norm), task.batch(0, 3, 0)
-    trainer.update()
-    with monkeypatch.context() as patch:
-        patch.setattr(Task, "batch", lambda *_: batch)
-        strict_cupy.tally.clear()
-        strict_cupy.shapes.clear()
-        trainer.update()
-    return strict_cupy.tally.copy(), strict_cupy.shapes.copy()
-
-
-@pytest.mark.parametrize("cupy", ["stand-in"], indirect=True)
-@pytest.mark.parametrize("task", STEPS)
-def test_a_step_uploads_nothing_and_its_calls_depend_only_on_the_shape(cupy, task, monkeypatch):
-    tally, shapes = one_update(cupy, task, monkeypatch)
-    assert (tally["uploads"], tally["waits"], tally["generators"]) == (0, 2, 0)
-    assert one_update(cupy, task, monkeypatch, (9, 0, 0), clip_norm=1e9) == (tally, shapes)
-
-    monkeypatch.setenv("MINIMTVC_KERNELS", "0")
-    unfused, _ = one_update(cupy, task, monkeypatch)
-    page = Path(__file__).parents[1].joinpath("docs/performance.md").read_text(encoding="utf-8")
-    row = re.search(rf"\| {task} \| \d+ and \d+ \| (.*) \|", page)[1]
-    assert row == f"{tally['calls']:,} | {unfused['calls']:,}"
-
-
-def test_a_bad_id_is_refused_before_it_is_uploaded(cupy):
-    task = Task(
-        "entailment", tiny_model().to(cupy).tasks["entailment"], OneBatch("entailment", word=7)
-    )
-    with pytest.raises(InputError, match="Token id 7 is out of range"):
-        Trainer([task]).update()

@@ -11,23 +11,25 @@ from typing import Any
 import numpy as np
 
 from minimtvc.backend import Array, array_module
-from minimtvc.kernels import grid, lstm, twins
+from minimtvc.kernels import grid, lstm, replay, twins
 from minimtvc.kernels.twin import Elementwise, RowSum, Twin, may_fuse, twinned
 from minimtvc.layers import Parameter
-from minimtvc.seeds import derive_seed
-from minimtvc.speed.standin import Function, StandIn
+from minimtvc.speed.standin import StandIn
 
 SUM_OF_SQUARES = RowSum("sum_of_squares", "T x", "x * x")
-# SplitMix64 (Steele et al., 2014): entry i is a hash of the key and of i, so there is no state.
+# SplitMix64 (Steele et al., 2014): entry i is a hash of the seed, the draw and i, with no state.
 UNIFORM = Elementwise(
     "uniform",
-    "uint64 key",
+    "uint64 seed, uint64 draw",
     "float32 u",
     """
-    unsigned long long z = key + (i + 1) * 0x9E3779B97F4A7C15ULL;
-    z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL;
-    z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL;
-    u = ((z ^ (z >> 31)) >> 40) / 16777216.0f;
+    auto mixed = [](unsigned long long z, unsigned long long count) {
+        z += count * 0x9E3779B97F4A7C15ULL;
+        z = (z ^ (z >> 30)) * 0xBF58476D1CE4E5B9ULL;
+        z = (z ^ (z >> 27)) * 0x94D049BB133111EBULL;
+        return z ^ (z >> 31);
+    };
+    u = (mixed(mixed(seed, draw), i + 1) >> 40) / 16777216.0f;
     """,
 )
 
@@ -35,13 +37,14 @@ UNIFORM = Elementwise(
 class HashedStream:
     """Dropout's random numbers. CuPy's generator sets up thousands of states when it is made."""
 
-    def __init__(self, like: Array, seed: int) -> None:
-        self.like, self.seed, self.draws = like, seed, 0
+    def __init__(self, like: Array, seed: Any) -> None:
+        """seed: a number or, for a recording to read afresh each time, an array on the device."""
+        self.xp, self.draws = array_module(like), 0
+        self.seed = np.uint64(seed) if array_module(seed) is np else seed
 
     def random(self, shape: tuple[int, ...]) -> Array:
         self.draws += 1
-        key = np.uint64(derive_seed(self.seed, self.draws))
-        return UNIFORM(key, array_module(self.like).empty(shape, np.float32))
+        return UNIFORM(self.seed, np.uint64(self.draws), self.xp.empty(shape, np.float32))
 
 
 def global_norm(parameters: Iterable[Parameter]) -> Array:
@@ -49,23 +52,9 @@ def global_norm(parameters: Iterable[Parameter]) -> Array:
     return sum(SUM_OF_SQUARES(parameter.grad).sum() for parameter in parameters) ** 0.5
 
 
-def clip_gradients(parameters: Iterable[Parameter], norm: float, max_norm: float) -> None:
-    """It multiplies even by 1, so that the calls do not depend on the norm."""
-    for parameter in parameters:
-        parameter.grad *= max_norm / max(norm, max_norm)
-
-
-def _uploading(batch: Function) -> Function:
-    return lambda task, *rest, **named: grid.on_device(batch(task, *rest, **named), task.graph)
-
-
 def _are_on_gpu(parameters: Any) -> bool:
     can_look = hasattr(parameters, "__len__")  # looking would use up a generator
     return can_look and all(may_fuse(parameter.value) for parameter in parameters)
-
-
-def _is_on_gpu(array: Array) -> bool:
-    return array_module(array) is not np
 
 
 _SHIFTED = ["layers.softmax:_shifted"]
@@ -88,12 +77,21 @@ STAND_INS = (
         for name, (twin, digest, helpers) in TWINS.items()
     ),
     StandIn("training.adam:global_norm", lambda _: global_norm, _are_on_gpu, "52a4bba91a"),
-    StandIn("training.adam:clip_gradients", lambda _: clip_gradients, _are_on_gpu, "f59fff5843"),
     StandIn("layers.dropout:random_stream", lambda _: HashedStream, may_fuse, "fb28292fac"),
     StandIn("backend:join_rows", lambda _: grid.join_rows, grid.is_even_run, "165443e261"),
-    StandIn("training.trainer:Task.batch", _uploading, lambda _: True),
-    # Ids that `grid.on_device` has uploaded are checked already.
-    StandIn("layers.linear:check_ids", lambda _: lambda *_: None, _is_on_gpu, "1e8676cdfe"),
+    StandIn(
+        "training.trainer:backpropagate",
+        replay.replaying,
+        replay.is_built_in,
+        "46a91bfe75",
+        ["training.trainer:global_norm"],
+    ),
+    StandIn(
+        "layers.linear:check_ids",
+        lambda _: lambda *_: None,
+        lambda _: replay.IDS_ARE_CHECKED.get(),
+        "1e8676cdfe",
+    ),
 )
 
 

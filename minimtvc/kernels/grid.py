@@ -2,34 +2,35 @@
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
-import numpy as np
-
-from minimtvc.backend import Array, array_module
+from minimtvc.backend import Array, Indices, array_module
 from minimtvc.kernels.twin import Elementwise, may_fuse
 from minimtvc.layers import Packing
-from minimtvc.layers.linear import check_ids
-from minimtvc.layers.packing import Pairs, Sequences
-from minimtvc.models.predictor import Predictor
-from minimtvc.models.seq2seq import Seq2Seq
+from minimtvc.layers.packing import Sequences
 
 JOINED_AT_ONCE = 16  # arrays; a kernel's arguments must fit in 4 KB
 
 
 class Grid(Packing):
-    """Every step keeps all B rows, and the index arrays are on the device."""
+    """Every step keeps all B rows, in batch order. The device works out the index arrays."""
 
-    def __init__(self, lengths: Array, cupy: Any) -> None:
-        super().__init__(lengths, tight=False)
-        for name in ("order", "place", "time", "sequence", "is_real", "reverse", "last"):
-            setattr(self, name, cupy.asarray(getattr(self, name)))
+    def __init__(self, lengths: Indices, steps: int) -> None:
+        xp, B = array_module(lengths), len(lengths)
+        self.lengths = lengths
+        self.order = self.place = xp.arange(B)
+        self.steps = [slice(t * B, (t + 1) * B) for t in range(steps)]
+        rows = xp.arange(steps * B)
+        self.time, self.sequence = rows // B, rows % B
+        mirrored_time = lengths[self.sequence] - 1 - self.time
+        self.is_real = mirrored_time >= 0
+        self.reverse = xp.where(self.is_real, mirrored_time * B + self.sequence, rows)
+        self.last = (lengths - 1) * B + self.place
 
     def pack(self, padded: Array) -> Array:
-        return self._masked(padded[self.time, self.sequence])
+        return self._masked(padded.reshape(-1, *padded.shape[2:]))
 
     def unpack(self, rows: Array) -> Array:
-        return self._masked(rows).reshape(len(self.steps), -1, *rows.shape[1:])[:, self.place]
+        return self._masked(rows).reshape(len(self.steps), -1, *rows.shape[1:])
 
     def _masked(self, rows: Array) -> Array:
         is_real = self.is_real.reshape(-1, *[1] * (rows.ndim - 1))
@@ -37,35 +38,8 @@ class Grid(Packing):
 
 
 class GridSequences(Sequences):
-    grid: Grid
-
     def packing(self) -> Packing:
-        return self.grid
-
-
-def on_device(batch: Any, graph: Any) -> Any:
-    """Upload a batch of a built-in task, with its layout. Any other batch stays as it is."""
-    if type(graph) not in (Seq2Seq, Predictor) or type(batch) is not Pairs:
-        return batch
-    cupy = array_module(graph.encoder.embedding.W.value)
-    if cupy is np:
-        return batch
-    if type(graph) is Seq2Seq:  # ids are checked now, while that needs no wait for the device
-        check_ids(batch.target.values, len(graph.decoder.embedding.W.value))
-        if type(batch.source) is Sequences and batch.source.values.ndim == 2:
-            check_ids(batch.source.values, len(graph.encoder.embedding.W.value))
-    return _uploaded(batch, cupy)
-
-
-def _uploaded(part: Any, cupy: Any) -> Any:
-    if isinstance(part, Sequences):
-        values = cupy.asarray(part.values[: part.lengths.max()])
-        uploaded = GridSequences(values, cupy.asarray(part.lengths))
-        uploaded.grid = Grid(part.lengths, cupy)
-        return uploaded
-    if isinstance(part, tuple):
-        return type(part)(*(_uploaded(inner, cupy) for inner in part))
-    return cupy.asarray(part)
+        return Grid(self.lengths, len(self.values))
 
 
 def is_even_run(arrays: Sequence[Array]) -> bool:

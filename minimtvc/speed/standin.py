@@ -46,12 +46,12 @@ class StandIn(NamedTuple):
         def either(*arguments: Any, **named: Any) -> Any:
             if arguments and self.applies(arguments[0]):
                 # Asked at every call, since a helper can be replaced in a running notebook.
-                codes = (getattr(_plain(getattr(*place)), "__code__", None) for place in places)
+                codes = (getattr(plain_of(getattr(*place)), "__code__", None) for place in places)
                 if is_unedited(*codes):
                     return fast(*arguments, **named)
             return plain(*arguments, **named)
 
-        _PLAIN[either] = _plain(plain)
+        _PLAIN[either] = plain_of(plain)
         modules = [own for name, own in list(sys.modules.items()) if name.startswith("minimtvc.")]
         for holder in (owner, *modules):  # `from ... import` has made copies of the name
             if vars(holder).get(attribute) is plain:
@@ -59,7 +59,9 @@ class StandIn(NamedTuple):
 
     def digest(self) -> str:
         """Of the functions' code as it is now. Comments and docstrings do not count."""
-        sources = [_source(_plain(getattr(*_place(name)))) for name in (self.name, *self.helpers)]
+        sources = [
+            source_of(plain_of(getattr(*_place(name)))) for name in (self.name, *self.helpers)
+        ]
         return hashlib.sha256("\n".join(sources).encode()).hexdigest()[:10]
 
 
@@ -69,27 +71,35 @@ def _place(name: str) -> tuple[Any, str]:
     return pkgutil.resolve_name(f"minimtvc.{module}:{kind}"), attribute
 
 
-def _plain(function: Function) -> Function:
+def plain_of(function: Function) -> Function:
     return _PLAIN.get(function, function)
 
 
-def _source(function: Function) -> str:
+def source_of(function: Function) -> str:
     """Empty unless the function's file still holds the very code that is running."""
     if not inspect.isfunction(function):
         return ""
     code = function.__code__
     linecache.checkcache(code.co_filename)
-    text = "".join(linecache.getlines(code.co_filename))
+    return _sources("".join(linecache.getlines(code.co_filename))).get(code, "")
+
+
+@functools.lru_cache(maxsize=32)
+def _sources(text: str) -> dict[CodeType, str]:
+    """Each function in a file's text, without its comments and its docstring."""
     try:
-        if code not in _codes_in(compile(text, code.co_filename, "exec")):
-            return ""
+        tree, module = ast.parse(text), compile(text, "", "exec")
     except SyntaxError:
-        return ""
-    for node in ast.walk(ast.parse(text)):
-        if isinstance(node, ast.FunctionDef) and node.lineno == code.co_firstlineno:
+        return {}
+    by_line = {}
+    for node in ast.walk(tree):
+        if isinstance(node, ast.FunctionDef):
             node.body = node.body[ast.get_docstring(node) is not None :]
-            return ast.unparse(node)
-    return ""
+            first_line = min(
+                [node.lineno, *(decorator.lineno for decorator in node.decorator_list)]
+            )
+            by_line[first_line] = ast.unparse(node)
+    return {code: by_line.get(code.co_firstlineno, "") for code in _codes_in(module)}
 
 
 def _codes_in(code: CodeType) -> Iterator[CodeType]:

@@ -15,16 +15,16 @@ which is why a run can resume exactly.
 import functools
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from minimtvc.backend import Indices
+from minimtvc.backend import Array, Indices
 from minimtvc.divergence import diverged
 from minimtvc.errors import InputError
-from minimtvc.layers import Dropout
+from minimtvc.layers import Dropout, Parameter
 from minimtvc.models.multitask import Graph
 from minimtvc.seeds import derive_seed
 from minimtvc.training.adam import Adam, OptimizerType, clip_gradients, global_norm
@@ -68,6 +68,16 @@ class Task:
 @functools.lru_cache(maxsize=8)
 def _shuffled(count: int, seed: int) -> Indices:
     return np.random.default_rng(seed).permutation(count)
+
+
+def backpropagate(
+    graph: Graph, batch: Any, dropout: Dropout, parameters: Collection[Parameter]
+) -> tuple[Array, Array, Any]:
+    """Give every weight its gradient. Returns the loss, the gradients' norm and the cache."""
+    graph.zero_grad()
+    loss, cache = graph.forward(batch, dropout)
+    graph.backward(1.0, cache)  # dLoss/dLoss = 1
+    return loss, global_norm(parameters), cache
 
 
 class Update(NamedTuple):
@@ -135,12 +145,8 @@ class Trainer:
         )
 
         # Forward, backward, and then the optimiser's step. The rest is bookkeeping.
-        task.graph.zero_grad()
         with np.errstate(over="ignore", invalid="ignore"):  # reported below, by name
-            loss, cache = task.graph.forward(batch, dropout)
-            task.graph.backward(1.0, cache)  # dLoss/dLoss = 1
-            norm = global_norm(parameters)
-
+            loss, norm, cache = backpropagate(task.graph, batch, dropout, parameters)
         loss, norm = float(loss), float(norm)
         if not math.isfinite(loss + norm):
             raise diverged(task.name, optimizer.updates + 1, optimizer.parameters, cache, loss)
