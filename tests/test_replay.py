@@ -3,6 +3,7 @@
 import gc
 import itertools
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -30,10 +31,10 @@ def fresh_notices():
 
 
 class Ragged:
-    """Batches of 3 that differ in every value and length, but come in only four padded shapes."""
+    """Batches that differ in every value and length, but come in only four padded shapes."""
 
-    def __init__(self, task):
-        self.task = task
+    def __init__(self, task, size=3):
+        self.task, self.size = task, size
 
     def __len__(self):
         return 300
@@ -41,7 +42,7 @@ class Ragged:
     def batch(self, indices):
         draw = np.random.default_rng(indices)
 
-        def sequences(are_frames, longest, count=3):
+        def sequences(are_frames, longest, count=self.size):
             lengths = draw.permutation([longest, *draw.integers(1, longest + 1, count - 1)])
             if are_frames:
                 return Sequences.of(draw.normal(size=(n, TINY.feature_size)) for n in lengths)
@@ -78,6 +79,34 @@ def test_replayed_updates_of_every_task_are_numpys(cupy, variant, caplog):
         found.append(figures(own.run(10)))
     assert min(recordings(own)) >= 2 and not caplog.text
     np.testing.assert_allclose(*found, rtol=1e-9)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float64", 1e-9)])
+@pytest.mark.parametrize("switch", ["NONE", "MINIMTVC_REPLAY", "MINIMTVC_KERNELS"])
+def test_each_way_of_running_gives_numpys_updates(cupy, switch, dtype, tolerance, monkeypatch):
+    monkeypatch.setenv(switch, "0")
+    trainers = [trainer_of(Model(TINY).to(xp, dtype), *TASKS) for xp in (np, cupy)]
+    np.testing.assert_allclose(*(figures(own.run(10)) for own in trainers), rtol=tolerance)
+    assert (trainers[1].primary.graph in replay.REPLAYS) == (switch == "NONE")
+
+
+@pytest.mark.parametrize("cupy", [pytest.param("real", marks=pytest.mark.gpu)], indirect=True)
+@pytest.mark.parametrize("task", TASKS)
+def test_the_lanes_do_not_race_at_a_size_where_they_overlap(cupy, task, monkeypatch):
+    sizes = replace(TINY, embedding_size=256, hidden_size=512)
+    graph = Model(sizes, [task], dtype=float).to(cupy).tasks[task]
+    weights, batches = graph.parameters().values(), [Ragged(task, 32).batch([n]) for n in range(12)]
+
+    def gradients(batch):
+        trainer.backpropagate(graph, batch, Dropout(0), weights)
+        return cupy.concatenate([weight.grad.ravel() for weight in weights])
+
+    with monkeypatch.context() as patch:
+        patch.setenv("MINIMTVC_REPLAY", "0")
+        expected = [gradients(batch) for batch in batches]
+    for batch, right in 4 * list(zip(batches, expected, strict=True)):
+        assert abs(gradients(batch) - right).max() < 1e-11 * abs(right).max()
+    assert len(replay.REPLAYS[graph].recordings) > 1
 
 
 @pytest.mark.parametrize("task", ["captioning", "prediction"])
