@@ -76,7 +76,7 @@ def test_replayed_updates_of_every_task_are_numpys(cupy, variant, caplog):
     for xp in (np, cupy):
         settings = {"clip_norm": 0.5, "schedule": linear_decay(9)}
         own = trainer_of(tiny_model(**VARIANTS[variant]).to(xp), *TASKS, "grouped", **settings)
-        found.append(figures(own.run(10)))
+        found.append(figures(own.run(20)))
     assert min(recordings(own)) >= 2 and not caplog.text
     np.testing.assert_allclose(*found, rtol=1e-9)
 
@@ -86,7 +86,7 @@ def test_replayed_updates_of_every_task_are_numpys(cupy, variant, caplog):
 def test_each_way_of_running_gives_numpys_updates(cupy, switch, dtype, tolerance, monkeypatch):
     monkeypatch.setenv(switch, "0")
     trainers = [trainer_of(Model(TINY).to(xp, dtype), *TASKS) for xp in (np, cupy)]
-    np.testing.assert_allclose(*(figures(own.run(10)) for own in trainers), rtol=tolerance)
+    np.testing.assert_allclose(*(figures(own.run(16)) for own in trainers), rtol=tolerance)
     assert (trainers[1].primary.graph in replay.REPLAYS) == (switch == "NONE")
 
 
@@ -114,7 +114,7 @@ def test_a_replay_draws_the_masks_of_its_own_update(cupy, task, monkeypatch):
     def run(dropout):
         own = trainer_of(Model(TINY, dtype=float, loss=SmoothedCrossEntropy).to(cupy), task)
         own.dropout = dropout
-        return figures(own.run(10)), recordings(own)[0]
+        return figures(own.run(24)), recordings(own)[0]
 
     (replayed, count), (undropped, _) = run(0.5), run(0.0)
     monkeypatch.setattr(replay, "MOST_SHAPES", 0)
@@ -126,7 +126,7 @@ def test_a_replay_draws_the_masks_of_its_own_update(cupy, task, monkeypatch):
 def test_one_dropout_gives_new_masks_each_time(cupy):
     graph, batch = tiny_model().to(cupy).tasks["captioning"], Ragged("captioning").batch([0])
     arguments = graph, batch, Dropout(0.5), graph.parameters().values()
-    assert len({float(trainer.backpropagate(*arguments)[0]) for _ in range(4)}) == 4
+    assert len({float(trainer.backpropagate(*arguments)[0]) for _ in range(6)}) == 6
 
 
 def new_weight(model, own, patch):
@@ -172,10 +172,10 @@ def test_a_change_between_two_updates_counts(cupy, change, notices, monkeypatch,
     for xp in (np, cupy):
         model = Model(TINY, dtype=float, loss=SmoothedCrossEntropy).to(xp)
         own = trainer_of(model, "captioning")
-        own.run(8)
+        own.run(16)
         with monkeypatch.context() as patch:
             change(model, own, patch)
-            found.append(figures(own.run(6)))
+            found.append(figures(own.run(16)))
     np.testing.assert_allclose(*found, rtol=1e-9)
     assert caplog.text.count("call by call") == notices
 
@@ -203,6 +203,21 @@ def test_a_recording_that_fails_stops_nothing(cupy, monkeypatch, caplog):
     assert caplog.text.count("recording failed") == 1
 
 
+def test_a_wrong_recording_is_never_believed(cupy, monkeypatch, caplog):
+    def record_with_other_weights(own, step, graph, shape):
+        record(own, step, other := tiny_model(seed=1).to(cupy).tasks["captioning"], shape)
+        own.kept = other
+
+    expected, record = (
+        figures(trainer_of(tiny_model(), "captioning").run(16)),
+        replay.Replays._record,
+    )
+    monkeypatch.setattr(replay.Replays, "_record", record_with_other_weights)
+    found = figures(trainer_of(tiny_model().to(cupy), "captioning").run(16))
+    np.testing.assert_allclose(found, expected, rtol=1e-9)
+    assert caplog.text.count("a replay gave other gradients") == 1
+
+
 def test_the_recordings_are_for_todays_source():
     assert recordable.code_digest() == recordable.WRITTEN_FOR, "run these tests, then paste this"
 
@@ -222,7 +237,7 @@ def test_a_bad_id_is_refused_but_padding_is_never_read(cupy, monkeypatch):
     own, words = trainer_of(tiny_model().to(cupy), "entailment"), Sequences.of([[4, 5], [4]])
     monkeypatch.setattr(Ragged, "batch", lambda *_: Pairs(words, words))
     words.values[1, 1] = 99
-    own.run(3)
+    own.run(4)
     words.values[1, 0] = 7
     with pytest.raises(InputError, match="Token id 7 is out of range"):
         own.update()
@@ -244,7 +259,7 @@ def test_recordings_go_with_their_model(cupy):
 @pytest.mark.parametrize("task", TASKS)
 def test_a_replay_uploads_only_the_batch_and_waits_once(cupy, task):
     graph, batch = tiny_model().to(cupy).tasks[task], Ragged(task).batch([0])
-    for _ in range(3):
+    for _ in range(4):
         strict_cupy.tally.clear()
         trainer.backpropagate(graph, batch, Dropout(0.5), graph.parameters().values())
     assert strict_cupy.tally == {"uploads": 4, "calls": 1, "waits": 1}

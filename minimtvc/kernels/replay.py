@@ -26,10 +26,14 @@ from minimtvc.models.seq2seq import Seq2Seq
 from minimtvc.seeds import derive_seed
 from minimtvc.speed.grouping import Repeated
 from minimtvc.speed.standin import Function
+from minimtvc.training import adam
 
 SWITCH = "MINIMTVC_REPLAY"
 ROUNDING = 2  # lengths go up to a multiple of this, which leaves a quarter as many shapes
 MOST_SHAPES = 256  # each recording takes a few megabytes; further shapes are not recorded
+# The first batch of a shape compiles its kernels, which cannot be recorded. The second is recorded.
+# The third runs both ways, since a frozen input would look right on the batch that was recorded.
+RECORDED_AT, TRIED_AT = 2, 3
 
 
 class Replays:
@@ -57,15 +61,19 @@ class Replays:
         _USES[dropout] = _USES.get(dropout, 0) + 1  # used again, it must give other masks
         self.seed.fill(derive_seed(dropout.seed, _USES[dropout]))
 
-        # A shape's first step compiles and tries its kernels, which cannot be recorded.
         self.meetings[shape] += 1
-        if self.meetings[shape] == 2 and len(self.recordings) < self.room:
-            self._record(step, graph, shape)
         if shape in self.recordings:
             self.recordings[shape].launch()
             loss, norm = to_host(self.loss_and_norm)
+            if self.meetings[shape] == TRIED_AT:
+                replayed = _figures(loss, parameters)
+                result = step(graph)
+                self._try(replayed, _figures(result[0], parameters))
+                return result
             if math.isfinite(loss + norm):  # if not, only a cache can show where the NaN arose
                 return loss, norm, None
+        elif self.meetings[shape] == RECORDED_AT and len(self.recordings) < self.room:
+            self._record(step, graph, shape)
         return step(graph)
 
     def _record(self, step: Function, graph: Any, shape: tuple[Any, ...]) -> None:
@@ -77,8 +85,17 @@ class Replays:
             recorder = self.recorder = self.recorder or Recorder(self.cupy)
             self.recordings[shape] = recorder.record(work)
         except Exception as error:  # such as too little memory, which must not stop a run
-            self.room, self.recorder, self.recordings = 0, None, {}
-            _say_once(f"recording failed: {str(error).partition(chr(10))[0]}")
+            self._give_up(f"recording failed: {str(error).partition(chr(10))[0]}")
+
+    def _try(self, replayed: Array, expected: Array) -> None:
+        # Wide enough for TF32, whose products round differently in CuPy and in a recording.
+        close = np.isclose(replayed, expected, rtol=1e-2, atol=1e-6 * expected[1:].max())
+        if np.isfinite(expected).all() and not close.all():
+            self._give_up("a replay gave other gradients")
+
+    def _give_up(self, reason: str) -> None:
+        self.room, self.recorder, self.recordings = 0, None, {}
+        _say_once(reason)
 
     def _stage(self, part: Any, shape: list[Any]) -> Any:
         """Copy a batch into the arrays that are kept for its shape, and note that in `shape`."""
@@ -96,6 +113,11 @@ class Replays:
             self.inputs[key] = self.cupy.zeros(*key[1:])
         self.inputs[key][: len(array)].set(array)
         return self.inputs[key]
+
+
+def _figures(loss: Array, parameters: Collection[Parameter]) -> Array:
+    """The loss, and the length of each weight's gradient."""
+    return np.array([float(loss), *(float(adam.global_norm([own])) for own in parameters)])
 
 
 class _Direction(Layer):
