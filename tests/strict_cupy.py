@@ -133,9 +133,6 @@ class ndarray:
     def __float__(self):
         return _waited(float(self._host))
 
-    def __str__(self):
-        return str(self.get())
-
     def __bool__(self):
         return _waited(bool(self._host))
 
@@ -187,7 +184,6 @@ for _name in (
 ):
     _add_operator(_name)
 ndarray.__matmul__ = _matmul
-ndarray.__or__ = lambda a, b: _computed(operator.or_, a._host, _operand(b))
 
 
 def _asarray(value, dtype=None):

@@ -242,7 +242,7 @@ def test_a_bad_id_is_refused_but_padding_is_never_read(cupy, monkeypatch):
     with pytest.raises(InputError, match="Token id 7 is out of range"):
         own.update()
     with pytest.raises(InputError, match="Token id 7 is out of range"):
-        own.primary.graph.encoder.embedding.forward(cupy.asarray([7]))
+        own.primary.graph.encoder.embedding.forward([7])
 
 
 def test_recordings_go_with_their_model(cupy):
