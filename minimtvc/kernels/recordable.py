@@ -11,7 +11,10 @@ from collections.abc import Iterator
 from types import FunctionType
 from typing import Any
 
+import numpy as np
+
 from minimtvc.layers import Layer, Parameter
+from minimtvc.layers.packing import Pairs, Sequences
 from minimtvc.layers.parameter import HeldArray
 from minimtvc.models import encoder, predictor, seq2seq, word_decoder
 from minimtvc.seeds import digest
@@ -74,10 +77,21 @@ def makeup(value: Any) -> Iterator[Any]:
         yield value
 
 
-def obstacle(parts: list[Any]) -> str | None:
+def graph_obstacle(parts: list[Any]) -> str | None:
     """Why a graph with this `makeup` cannot be recorded, or None if it can."""
     for part in filter(callable, parts):
         if not isinstance(part, type) or sys.modules.get(part.__module__) not in MODULES:
             return f"{getattr(part, '__name__', part)} is not one of the library's own layers"
     codes = (getattr(function, "__code__", None) for _, function in _functions())
     return None if _is_unedited(*codes) else "a layer has been edited"
+
+
+def batch_obstacle(part: Any) -> str | None:
+    """Why a batch cannot go through a recording, or None if it can."""
+    if type(part) not in (Pairs, Sequences, grouping.Repeated):
+        return None if type(part) is np.ndarray else "the batch is not a Pairs of NumPy arrays"
+    if obstacle := next(filter(None, map(batch_obstacle, part)), None):
+        return obstacle
+    if type(part) is Sequences and not 1 <= min(part.lengths) <= max(part.lengths) <= len(part[0]):
+        return "the batch's lengths do not fit its values"
+    return None

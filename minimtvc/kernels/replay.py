@@ -1,6 +1,5 @@
 """`backpropagate` on a GPU: recorded once for each shape of batch, and from then on replayed."""
 
-import copy
 import functools
 import logging
 import math
@@ -15,16 +14,16 @@ import numpy as np
 
 from minimtvc.backend import Array, array_module, to_host
 from minimtvc.kernels import recordable
+from minimtvc.kernels.directions import in_two_lanes
 from minimtvc.kernels.grid import GridSequences
 from minimtvc.kernels.recorder import Recorder
 from minimtvc.kernels.twin import may_fuse
-from minimtvc.layers import BiLSTM, Dropout, Embedding, Layer, Parameter, Recurrent
+from minimtvc.layers import Dropout, Embedding, Parameter
 from minimtvc.layers.linear import check_ids
 from minimtvc.layers.packing import Pairs, Sequences
 from minimtvc.models.predictor import Predictor
 from minimtvc.models.seq2seq import Seq2Seq
 from minimtvc.seeds import derive_seed
-from minimtvc.speed.grouping import Repeated
 from minimtvc.speed.standin import Function
 from minimtvc.training import adam
 
@@ -78,7 +77,7 @@ class Replays:
 
     def _record(self, step: Function, graph: Any, shape: tuple[Any, ...]) -> None:
         def work() -> None:
-            loss, norm, _ = step(_in_two_lanes(graph, recorder))
+            loss, norm, _ = step(in_two_lanes(graph, recorder))
             self.loss_and_norm[0], self.loss_and_norm[1] = loss, norm
 
         try:
@@ -120,42 +119,6 @@ def _figures(loss: Array, parameters: Collection[Parameter]) -> Array:
     return np.array([float(loss), *(float(adam.global_norm([own])) for own in parameters)])
 
 
-class _Direction(Layer):
-    """A BiLSTM runs rightward and then leftward. In a recording the two run side by side."""
-
-    def __init__(self, layer: Recurrent, recorder: Recorder, is_first: bool) -> None:
-        self.layer, self.recorder, self.is_first = layer, recorder, is_first
-        self.hidden_size = layer.hidden_size
-
-    def forward(self, *arguments: Any) -> Any:
-        return self._beside_the_other(self.layer.forward, *arguments)
-
-    def backward(self, *arguments: Any) -> Any:
-        return self._beside_the_other(self.layer.backward, *arguments)
-
-    def _beside_the_other(self, method: Function, *arguments: Any) -> Any:
-        if self.is_first:
-            with self.recorder.aside():
-                return method(*arguments)
-        result = method(*arguments)
-        self.recorder.join()
-        return result
-
-
-def _in_two_lanes(graph: Any, recorder: Recorder) -> Any:
-    if type(bilstm := graph.encoder.recurrent) is not BiLSTM:
-        return graph
-    right, left = bilstm.rightward, bilstm.leftward
-    if set(right.parameters().values()) & set(left.parameters().values()):
-        return graph  # both lanes would add into one gradient at once
-    graph = copy.copy(graph)
-    graph.encoder = copy.copy(graph.encoder)
-    graph.encoder.recurrent = both = copy.copy(graph.encoder.recurrent)
-    both.rightward = _Direction(right, recorder, is_first=True)
-    both.leftward = _Direction(left, recorder, is_first=False)
-    return graph
-
-
 REPLAYS: WeakKeyDictionary[Any, Replays] = WeakKeyDictionary()  # by graph
 _USES: WeakKeyDictionary[Dropout, int] = WeakKeyDictionary()
 IDS_ARE_CHECKED = ContextVar("ids_are_checked", default=False)
@@ -171,7 +134,7 @@ def replaying(backpropagate: Function) -> Function:
         if not may_fuse(weight):
             return backpropagate(graph, batch, dropout, parameters)
         fixed = [*recordable.makeup(graph), *parameters, type(dropout), dropout.rate]
-        if obstacle := recordable.obstacle(fixed) or _obstacle_in(batch):
+        if obstacle := recordable.graph_obstacle(fixed) or recordable.batch_obstacle(batch):
             _say_once(obstacle)
             return backpropagate(graph, batch, dropout, parameters)
         if graph not in REPLAYS or [*map(id, REPLAYS[graph].fixed)] != [*map(id, fixed)]:
@@ -182,16 +145,6 @@ def replaying(backpropagate: Function) -> Function:
         return context.run(REPLAYS[graph].run, backpropagate, graph, batch, dropout, parameters)
 
     return fast
-
-
-def _obstacle_in(part: Any) -> str | None:
-    if type(part) not in (Pairs, Sequences, Repeated):
-        return None if type(part) is np.ndarray else "the batch is not a Pairs of NumPy arrays"
-    if obstacle := next(filter(None, map(_obstacle_in, part)), None):
-        return obstacle
-    if type(part) is Sequences and not 1 <= min(part.lengths) <= max(part.lengths) <= len(part[0]):
-        return "the batch's lengths do not fit its values"
-    return None
 
 
 def _check_ids(batch: Pairs, graph: Any) -> None:
