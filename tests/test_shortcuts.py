@@ -14,7 +14,6 @@ from minimtvc import decoding
 from minimtvc.backend import to_host
 from minimtvc.data import Descriptions, Vocabulary
 from minimtvc.gradcheck.catalogue import tiny_batch
-from minimtvc.kernels.grid import on_device
 from minimtvc.layers import Init, Linear
 from minimtvc.layers.attentive_cell import AttentiveCell
 from minimtvc.layers.packing import Pairs, Sequences
@@ -114,7 +113,7 @@ def test_encoding_a_clip_once_equals_encoding_it_for_each_caption(cupy, variant)
         graph = tiny_model(**VARIANTS[variant]).to(xp).tasks["captioning"]
         if isinstance(batch.source, Repeated):
             graph, _ = grouped(graph, None, 2)
-        loss, cache = graph.forward(on_device(batch, graph))
+        loss, cache = graph.forward(batch)
         graph.backward(1.0, cache)
         arrays = [loss, *(parameter.grad for parameter in graph.parameters().values())]
         results.append(np.concatenate([np.ravel(to_host(array)) for array in arrays]))
