@@ -25,8 +25,6 @@ from minimtvc.speed.standin import plain_of, source_of
 WRITTEN_FOR = "07066a570f"
 MODULES = [own for name, own in sorted(sys.modules.items()) if name.startswith("minimtvc.layers.")]
 MODULES += [encoder, predictor, seq2seq, word_decoder, grouping]
-
-
 FUNCTIONS = (FunctionType, staticmethod, classmethod)
 
 
