@@ -1,5 +1,7 @@
 import shlex
 import shutil
+import signal
+from contextlib import suppress
 from fractions import Fraction
 from types import SimpleNamespace
 
@@ -144,6 +146,22 @@ def test_extract_names_a_broken_video_goes_on_and_resumes(cli, videos, tmp_path)
         "c:d": 50,
     }
     assert features.provenance[:3] == (3, "inception_v4.tf_in1k", 3)
+
+
+@pytest.mark.parametrize("last", [False, True])
+def test_a_ctrl_c_that_the_decoder_swallows_still_stops(videos, tmp_path, monkeypatch, last):
+    def swallowing(path, times):
+        yield from pictures_at(path, times) if last else ()
+        with suppress(KeyboardInterrupt):
+            signal.raise_signal(signal.SIGINT)
+        yield from () if last else pictures_at(path, times)
+
+    monkeypatch.setattr(extraction, "pictures_at", swallowing)
+    handler = signal.getsignal(signal.SIGINT)
+    with pytest.raises(KeyboardInterrupt):
+        minimtvc.extract(videos, tmp_path / "f.h5")
+    assert not list(tmp_path.glob("f.h5.parts/*.npy")) and not (tmp_path / "f.h5").exists()
+    assert signal.getsignal(signal.SIGINT) is handler
 
 
 def test_an_interrupted_extraction_keeps_what_it_had_done(videos, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from threading import Event
 from typing import Any
 
 import numpy as np
@@ -29,6 +30,7 @@ from minimtvc.data.features import (
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, a_few
 from minimtvc.files import locked, write_text
+from minimtvc.interrupts import deferred_interrupts
 from minimtvc.video import backbones
 from minimtvc.video.frames import find_videos, pictures_at, sample_times
 
@@ -50,12 +52,23 @@ def features_of(
     failed: dict[str, str],
 ) -> Iterator[tuple[str, Array]]:
     """Yield each video's features. A broken one is named, put in `failed`, and passed over."""
-    for clip, path in tqdm(videos.items(), unit="video", disable=None):
-        try:
-            yield clip, backbone(pictures_at(path, times_of(path)))
-        except InputError as error:
-            failed[clip] = str(error)
-            logger.warning("%s", error)
+    # PyAV can swallow a Ctrl-C that arrives while it reads, so one waits for the next picture.
+    with deferred_interrupts() as stop:
+        for clip, path in _until(stop, tqdm(videos.items(), unit="video", disable=None)):
+            try:
+                yield clip, backbone(_until(stop, pictures_at(path, times_of(path))))
+            except InputError as error:
+                failed[clip] = str(error)
+                logger.warning("%s", error)
+
+
+def _until(stop: Event, items: Iterable[Any]) -> Iterator[Any]:
+    for item in items:
+        if stop.is_set():
+            break
+        yield item
+    if stop.is_set():
+        raise KeyboardInterrupt
 
 
 def _say_estimate(seconds_a_frame: float, videos: int, max_frames: int) -> None:
