@@ -262,6 +262,7 @@ def test_a_replay_uploads_only_the_batch_and_waits_once(cupy, task):
     for _ in range(4):
         strict_cupy.tally.clear()
         trainer.backpropagate(graph, batch, Dropout(0.5), graph.parameters().values())
+        assert not strict_cupy.tally["generators"]
     assert strict_cupy.tally == {"uploads": 4, "calls": 1, "waits": 1}
 
 

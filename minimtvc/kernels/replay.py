@@ -29,7 +29,7 @@ from minimtvc.training import adam
 
 SWITCH = "MINIMTVC_REPLAY"
 ROUNDING = 2  # lengths go up to a multiple of this, which leaves a quarter as many shapes
-MOST_SHAPES = 256  # each recording takes a few megabytes; further shapes are not recorded
+MOST_SHAPES = 256  # each recording holds memory, so further shapes run call by call
 # The first batch of a shape compiles its kernels, which cannot be recorded. The second is recorded.
 # The third runs both ways, since a frozen input would look right on the batch that was recorded.
 RECORDED_AT, TRIED_AT = 2, 3
