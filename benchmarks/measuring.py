@@ -13,8 +13,8 @@ from minimtvc.backend import choose_device, to_host
 
 SIDES = ("minimtvc", "packed", "padded")  # the last two are PyTorch's encoders
 CHECKED = 2  # the first batches run without dropout, untimed, for the sides to compare
-# On a GPU minimtvc replays a shape of batch from its fourth meeting on. Both sides get as many.
-REHEARSALS = {"cpu": 0, "gpu": 3}  # untimed passes over the other batches
+# On a GPU, the first batch of each shape is slow: kernels are compiled, or a replay is recorded.
+REHEARSALS = {"cpu": 0, "gpu": 1}  # untimed passes over the other batches
 
 
 class Measurement(NamedTuple):

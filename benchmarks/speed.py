@@ -4,6 +4,7 @@ python benchmarks/speed.py DATA [--device gpu] [--size paper] [--work captioning
 """
 
 import argparse
+from dataclasses import replace
 from pathlib import Path
 from statistics import median
 
@@ -30,10 +31,11 @@ def compare(workload: Workload, device: str, rounds: int, rate: float) -> str:
 
     seconds = {side: median(s for turn in turns[side] for s in turn.seconds) for side in SIDES}
     megabytes = {side: max(turn.peak_bytes for turn in turns[side]) / 1e6 for side in SIDES}
-    own = seconds["minimtvc"]
+    our_time = seconds["minimtvc"]
     return (
-        f"{1e3 * own:,.1f} | {1e3 * seconds[peer]:,.1f} ({peer}) | {seconds[peer] / own:.2f} | "
-        f"{workload.product_flops() / own / rate:.0%} | "
+        f"{1e3 * our_time:,.1f} | {1e3 * seconds[peer]:,.1f} ({peer}) | "
+        f"{seconds[peer] / our_time:.2f} | "
+        f"{workload.product_flops() / our_time / rate:.0%} | "
         f"{megabytes['minimtvc']:,.0f} | {megabytes[peer]:,.0f}"
     )
 
@@ -42,6 +44,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="holds msvd-subset, ucf101-subset and snli-subset")
     parser.add_argument("--device", choices=AGREEMENT, default="cpu")
+    parser.add_argument("--speed", choices=("fast", "plain", "replay"), default="fast")
     parser.add_argument("--size", choices=PRESETS, nargs="+", default=PRESETS)
     parser.add_argument("--work", choices=WORKS, nargs="+", default=WORKS)
     parser.add_argument("--rounds", type=int, default=2, help="turns that each side takes")
@@ -53,7 +56,9 @@ def main() -> None:
     for size in options.size:
         for work in options.work:
             workload = real_workload(options.data, size, work, CHECKED + options.batches)
-            row = compare(workload, options.device, options.rounds, rate)
+            row = compare(
+                replace(workload, speed=options.speed), options.device, options.rounds, rate
+            )
             print(f"| {size} | {work} | {row} |", flush=True)
 
 

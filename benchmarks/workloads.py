@@ -7,10 +7,10 @@ from pathlib import Path
 import numpy as np
 
 from minimtvc.data import Continuations, Dataset, Descriptions, Vocabulary
-from minimtvc.data.vocabulary import END
 from minimtvc.layers.packing import Pairs
 from minimtvc.models import Architecture, Model
 from minimtvc.runs.config import load_config
+from minimtvc.tokens import END
 
 PRESETS = {"paper": "msvd-m-to-m", "small": "small-m-to-m"}
 FOLDERS = {"captioning": "msvd-subset", "prediction": "ucf101-subset", "entailment": "snli-subset"}
@@ -25,6 +25,7 @@ class Workload:
     batches: list[Pairs]
     dropout: float = 0.5
     learning_rate: float = 1e-4
+    speed: str = "fast"
 
     @property
     def task(self) -> str:
@@ -35,8 +36,8 @@ class Workload:
         """The untrained model is kept from ending, and both sides stop at the real mean length."""
         return math.ceil(np.mean([batch.target.lengths for batch in self.batches]))
 
-    def model(self) -> Model:
-        model = Model(self.architecture, [self.task])
+    def model(self, **parts: object) -> Model:
+        model = Model(self.architecture, [self.task], **parts)
         if self.work == "beam":
             model.parts["word_output"].b.value[END] = -100
         return model

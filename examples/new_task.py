@@ -1,4 +1,4 @@
-"""A fourth task that shares the video encoder: is this clip playing forward or backward?"""
+"""A fourth task that shares the encoder: is this clip playing forward or backward?"""
 
 import numpy as np
 
@@ -12,8 +12,8 @@ from minimtvc.layers import CrossEntropy, Layer, Linear
 class ArrowOfTime(Layer):
     """The graph: from a batch to a loss, and back."""
 
-    def __init__(self, model):
-        self.encoder = model.video_encoder()  # the same parameters as captioning's
+    def __init__(self, model, primary="captioning"):
+        self.encoder = model.tasks[primary].encoder  # the very same parameters
         width = model.architecture.hidden_size * (2 if model.architecture.attention else 1)
         self.head = model.part("arrow_output", lambda init: Linear(width, 2, init))
         self.loss = CrossEntropy()
@@ -36,21 +36,23 @@ class ArrowOfTime(Layer):
 class BothWays:
     """The examples: number 2k is clip k, and number 2k + 1 is clip k reversed."""
 
-    def __init__(self, features):
-        self.features = features
+    def __init__(self, clips):
+        self.clips = clips
 
     def __len__(self):
-        return 2 * len(self.features.clips)
+        return 2 * len(self.clips)
 
     def batch(self, indices):
         numbers, is_reversed = np.divmod(indices, 2)
-        clips = [self.features.frames(self.features.clips[number]) for number in numbers]
+        clips = [self.clips[number] for number in numbers]
         pairs = zip(clips, is_reversed, strict=True)
         return Sequences.of(clip[::-1] if flip else clip for clip, flip in pairs), is_reversed
 
 
 def arrow_of_time(model, datasets):
-    return ArrowOfTime(model), BothWays(datasets["prediction"].features)
+    """Returns the graph, its training examples and its validation examples."""
+    graph = ArrowOfTime(model, datasets.primary)
+    return graph, BothWays(datasets.inputs), BothWays(datasets.validation.inputs)
 
 
 if __name__ == "__main__":
@@ -65,6 +67,6 @@ if __name__ == "__main__":
         overrides={"mixing.arrow": 2},
         resume=True,
     )
-    losses = [line["loss"] for line in run.log() if line.get("task") == "arrow"]
-    print(f"Its loss: {np.mean(losses[:20]):.2f} at first, then {np.mean(losses[-20:]):.2f}")
+    losses = [line["validation"]["arrow loss"] for line in run.log() if "validation" in line]
+    print("Its validation loss:", np.round(losses, 2))
     print(minimtvc.caption(run, world.captioning.features, clips=["test0000"]))

@@ -29,7 +29,8 @@ GPU_REMEDY = (
 def array_module(array: Any) -> ModuleType:
     """Return cupy for one of its arrays, and numpy for anything else."""
     cupy = sys.modules.get("cupy")
-    return cupy if cupy and isinstance(array, cupy.ndarray) else np
+    # A subclass of CuPy's array may name a library of its own, to be used in CuPy's place.
+    return getattr(array, "library", cupy) if cupy and isinstance(array, cupy.ndarray) else np
 
 
 def as_array(value: Any) -> Array:
@@ -65,7 +66,8 @@ def gpu_problem() -> str | None:
 
 def cuda_clash() -> str | None:
     """Installing torch after CuPy can replace CuPy's CUDA libraries with those of another CUDA."""
-    versions = {str(own.metadata["Name"]).lower(): own.version for own in metadata.distributions()}
+    installed = metadata.distributions()
+    versions = {str(package.metadata["Name"]).lower(): package.version for package in installed}
     builds = [major for major in ("12", "13") if f"cupy-cuda{major}x" in versions]
     toolkit = versions.get("cuda-toolkit", "").partition(".")[0]
     if len(builds) == 2:
@@ -79,18 +81,13 @@ def cuda_clash() -> str | None:
 
 
 def choose_device(device: str = "auto") -> ModuleType:
-    """Return the array module for "cpu", "gpu" or "auto" (a GPU if one works).
-
-    This is also where the speed-ups for that device attach themselves to the model's code.
-    """
+    """Return the array module for "cpu", "gpu" or "auto" (a GPU if one works)."""
     if device not in ("auto", "cpu", "gpu"):
         raise InputError(f"Unknown device {device!r}. Choose auto, cpu or gpu.")
-    importlib.import_module("minimtvc.speed.shortcuts").attach()
     if device == "cpu":
         return np
     problem = gpu_problem()
     if problem is None:
-        importlib.import_module("minimtvc.kernels.attach").attach()
         return importlib.import_module("cupy")
     if device == "gpu":
         raise InputError(f"--device gpu: {problem}. {GPU_REMEDY}")

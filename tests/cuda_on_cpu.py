@@ -1,7 +1,7 @@
 """The stand-in's streams, graphs and cuBLAS.
 
 As on a card, a recording keeps the arrays and numbers that its calls were given, and runs no other
-code. Unlike a card, it runs the two lanes one after the other, so it cannot show a race.
+code. Unlike a card, it has no memory of its own to run out of.
 """
 
 import ctypes
@@ -12,7 +12,6 @@ from types import SimpleNamespace
 import numpy as np
 
 _tapes = []  # holds one while recording
-_streams = [SimpleNamespace(ptr=0)]
 _numbers = itertools.count(1)
 
 
@@ -38,15 +37,14 @@ class Graph:
 
 
 class Stream:
-    def __init__(self, non_blocking):
+    def __init__(self):
         self.ptr = next(_numbers)
 
     def __enter__(self):
-        _streams.append(self)
         return self
 
     def __exit__(self, *_):
-        _streams.pop()
+        pass
 
     def begin_capture(self):
         _tapes.append([])
@@ -54,18 +52,12 @@ class Stream:
     def end_capture(self):
         return Graph(_tapes.pop())
 
-    def record(self):
-        return self
-
-    def wait_event(self, event):
-        assert event is not self
-
 
 cuda = SimpleNamespace(
-    Device=lambda: SimpleNamespace(id=0),
-    MemoryPool=lambda allocate: SimpleNamespace(malloc=allocate),
+    Device=lambda: SimpleNamespace(synchronize=lambda: None),
+    MemoryPool=lambda allocate: SimpleNamespace(malloc=allocate, free_all_blocks=lambda: None),
     Stream=Stream,
-    get_current_stream=lambda: _streams[-1],
+    get_allocator=lambda: bytearray,
     using_allocator=nullcontext,
 )
 

@@ -14,7 +14,7 @@ from cuda_on_cpu import cuda, do, refuse_while_recording
 from kernels_on_cpu import run_elementwise
 
 FUNCTIONS = ["concatenate", "exp", "log", "ones", "sqrt", "stack", "tanh", "where", "zeros"]
-FUNCTIONS += ["arange", "empty", "full_like", "zeros_like"]
+FUNCTIONS += ["arange", "empty", "full_like", "ones_like", "zeros_like"]
 METHODS = ["all", "astype", "copy", "fill", "max", "mean", "ravel", "reshape", "sum", "swapaxes"]
 ATTRIBUTES = ["T", "dtype", "ndim", "real", "shape", "size", "strides"]
 GENERATOR_METHODS = ["random"]
@@ -93,6 +93,12 @@ def _on_device(function):
     return call
 
 
+def _like(result, *operands):
+    """Operators and mere views keep a subclass. Functions, other methods and indexing do not."""
+    kinds = [type(a) for a in operands if isinstance(a, ndarray) and type(a) is not ndarray]
+    return kinds[0](result._host) if kinds and isinstance(result, ndarray) else result
+
+
 class ndarray:
     __array_ufunc__ = None  # NumPy hands mixed arithmetic over to the methods below
 
@@ -107,10 +113,14 @@ class ndarray:
 
     def __getattr__(self, name):
         if name in ATTRIBUTES:
-            return _wrap(getattr(self._host, name))
-        if name in METHODS:
-            return _on_device(getattr(self._host, name))
+            return _like(_wrap(getattr(self._host, name)), self)
         raise AttributeError(name)
+
+    def view(self, *, type):
+        return type(self._host)
+
+    def __deepcopy__(self, _memo):
+        return ndarray(self._host.copy())
 
     def get(self):
         return _waited(self._host.copy())
@@ -128,7 +138,7 @@ class ndarray:
         return len(self._host)
 
     def __iter__(self):
-        return map(_wrap, self._host)
+        return (self[row] for row in range(len(self)))
 
     def __float__(self):
         return _waited(float(self._host))
@@ -137,10 +147,10 @@ class ndarray:
         return _waited(bool(self._host))
 
     def __invert__(self):
-        return _computed(operator.invert, self._host)
+        return _like(_computed(operator.invert, self._host), self)
 
     def __neg__(self):
-        return _computed(operator.neg, self._host)
+        return _like(_computed(operator.neg, self._host), self)
 
     def __getitem__(self, key):
         return _computed(operator.getitem, self._host, _index(key), source=self._host)
@@ -156,10 +166,22 @@ def _add_operator(name):
         _in_place(in_place, self._host, _operand(other))
         return self
 
-    setattr(ndarray, f"__{name}__", lambda a, b: _computed(plain, a._host, _operand(b)))
+    setattr(
+        ndarray, f"__{name}__", lambda a, b: _like(_computed(plain, a._host, _operand(b)), a, b)
+    )
     if in_place:
-        setattr(ndarray, f"__r{name}__", lambda a, b: _computed(plain, _operand(b), a._host))
+        setattr(
+            ndarray, f"__r{name}__", lambda a, b: _like(_computed(plain, _operand(b), a._host), a)
+        )
         setattr(ndarray, f"__i{name}__", update)
+
+
+def _add_method(name):
+    def method(self, *arguments, **keywords):
+        result = _on_device(getattr(self._host, name))(*arguments, **keywords)
+        return _like(result, self) if name == "swapaxes" else result
+
+    setattr(ndarray, name, method)
 
 
 def _matmul(a, b):
@@ -183,6 +205,8 @@ for _name in (
     "ne",
 ):
     _add_operator(_name)
+for _name in METHODS:
+    _add_method(_name)
 ndarray.__matmul__ = _matmul
 
 
@@ -232,6 +256,7 @@ vars(module).update(
     ndarray=ndarray,
     asarray=_asarray,
     cuda=cuda,
+    get_default_memory_pool=lambda: cuda.MemoryPool(None),
     add=SimpleNamespace(at=_add_at),
     ElementwiseKernel=_elementwise_kernel,
     ReductionKernel=_reduction_kernel,

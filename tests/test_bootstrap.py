@@ -52,7 +52,7 @@ def test_counts_times_statistics_equal_rescoring_the_resample():
         for counts in [np.ones(25), *resample_counts(generator, 5, 25)]:
             drawn = np.repeat(list(references), counts.astype(int))
             resample = (
-                {k: own[c] for k, c in enumerate(drawn)} for own in (predictions, references)
+                {k: table[c] for k, c in enumerate(drawn)} for table in (predictions, references)
             )
             expected = scorer.score(*resample)
             expected["CIDEr-D"] = cider_with_fixed_frequencies(predictions, references, drawn)

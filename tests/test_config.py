@@ -68,7 +68,7 @@ def test_set_reads_values_as_people_type_them(text, value):
         ({"training.steps": True}, "training.steps"),
         ({"training.select_by": "loss"}, "must be a list"),
         ({"training.select_by": ["loss", "BLEU-4"]}, "select_by"),
-        ({"mixing.prediction": 5}, "primary task"),
+        ({"mixing.captioning": 0}, "primary task"),
         ({"model.share_attention": ["prediction"]}, "share_attention"),
     ],
 )

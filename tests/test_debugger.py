@@ -116,7 +116,7 @@ class Scale:
 @pytest.mark.parametrize(("sign", "causes"), [(1, {}), (-1, {"x": "wrong_sign"})])
 def test_an_object_as_cache_and_work_in_place_get_a_remark_and_hide_no_bug(sign, causes):
     report = check(
-        lambda x, w: Scale(w).run(x), lambda d, own: own.back(d, sign), {"x": X, "w": -X}
+        lambda x, w: Scale(w).run(x), lambda d, layer: layer.back(d, sign), {"x": X, "w": -X}
     )
     assert report.causes == causes and report.ok == (not causes)
     assert "changes its cache and d_output" in report.remarks[0]

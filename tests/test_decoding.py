@@ -70,10 +70,10 @@ def test_samples_follow_the_tempered_probabilities(temperature):
 
 def test_an_ensemble_averages_probabilities_and_not_their_logarithms():
     members, start = [captioner(0), captioner(1, attention=False)], np.full(3, START)
-    own = [np.exp(member.advance(member.begin(SOURCE), start)[0]) for member in members]
+    alone = [np.exp(member.advance(member.begin(SOURCE), start)[0]) for member in members]
     ensemble = Ensemble(members)
     together = np.exp(ensemble.advance(ensemble.begin(SOURCE), start)[0])
-    np.testing.assert_allclose(together, np.mean(own, axis=0))
+    np.testing.assert_allclose(together, np.mean(alone, axis=0))
     twins = Ensemble([members[0], members[0]])
     assert words_of(beam_search(twins, SOURCE)) == words_of(beam_search(members[0], SOURCE))
 

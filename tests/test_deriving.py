@@ -91,7 +91,9 @@ def verdicts(*lines):
 )
 def test_a_slip_marks_its_own_line_alone_and_names_the_rule(place, line, verdict, words):
     found = verdicts(*RIGHT[:place], line, *RIGHT[place + 1 :]).lines
-    assert [own.verdict for own in found] == ["right"] * place + [verdict] + ["right"] * (2 - place)
+    assert [line.verdict for line in found] == ["right"] * place + [verdict] + ["right"] * (
+        2 - place
+    )
     assert words in found[place].note
 
 
@@ -112,8 +114,10 @@ def test_each_worksheet_begins_blank_and_its_folded_lines_are_right(number, coun
     for k in places:
         text = cells[k].source.replace("\nderive(", "\nresult = derive(")
         answers = dict(re.findall(r"(?m)^(d_\w+) = (.*)", cells[k + 1].source))
-        blank = [own for own in run(text, **names)["result"].lines if own.verdict != "right"]
-        assert [(own.name, own.verdict) for own in blank] == [(own, "blank") for own in answers]
+        blank = [line for line in run(text, **names)["result"].lines if line.verdict != "right"]
+        assert [(line.name, line.verdict) for line in blank] == [
+            (line, "blank") for line in answers
+        ]
         for name, line in answers.items():
             text = text.replace(f"{name} = ...", f"{name} = {line}")
         assert run(text, **names)["result"].ok
@@ -168,4 +172,4 @@ def test_a_pair_is_named_as_one_and_may_be_unpacked():
     assert "Pick one" in verdicts("d_y * z, d_y[0]", *RIGHT[1:]).lines[0].note
     text = WORKSHEET.replace("d_h = {}\n    d_z = {}", "d_h, d_z = d_y * z, d_y").format(RIGHT[2])
     found = derive(run(text, np=np)["sheet"], x=(2, 3), b=(3,))
-    assert [own.verdict for own in found.lines] == ["right", "wrong", "right"]
+    assert [line.verdict for line in found.lines] == ["right", "wrong", "right"]

@@ -52,7 +52,7 @@ def test_practice_passes_when_right_and_fails_when_wrong(name):
     assert "minimtvc" not in exercises.starter(name).split('"""', 2)[2]
 
 
-@pytest.mark.parametrize("name", [own for own in HOMEWORK if not own.startswith("own-cell")])
+@pytest.mark.parametrize("name", [name for name in HOMEWORK if not name.startswith("own-cell")])
 def test_homework_passes_when_right_and_earns_part_when_partly_wrong(name):
     forward, backward = by_autograd(name.replace("-", "_"))
     result = exercises.check(name, forward, backward, seed=0)

@@ -55,7 +55,7 @@ def test_training_resuming_and_beam_search(train_tiny, folders, tmp_path, option
     assert ("weights/arrow_output.W" in weights) == ("extra_tasks" in options)
     assert ("weights/word_decoder.cell.W_n" in weights) == ("cell" in options)
     assert all(minimtvc.caption(resumed, folders["captioning"], beam=3).values())
-    with pytest.raises(minimtvc.InputError, match=r"cell=MinimalGatedUnit|mixing\.arrow"):
+    with pytest.raises(minimtvc.InputError, match=r"--part (cell|task\.arrow)="):
         minimtvc.train(resumed.folder / "config.toml", resumed, resume=True)
 
 
@@ -65,12 +65,12 @@ def test_the_new_loss_passes_the_checker():
 
 @pytest.mark.parametrize("role", TRAINING)
 def test_a_loss_optimiser_or_schedule_trains_and_resumes(train_tiny, run, folders, tmp_path, role):
-    own = {role: NEW_TRAINING[TRAINING[role]]}
-    unbroken = train_tiny(tmp_path / "unbroken", **own)
-    train_tiny(tmp_path / "resumed", steps=3, **own)
-    with pytest.raises(minimtvc.InputError, match=f"Pass {role}={TRAINING[role]}"):
+    parts = {role: NEW_TRAINING[TRAINING[role]]}
+    unbroken = train_tiny(tmp_path / "unbroken", **parts)
+    train_tiny(tmp_path / "resumed", steps=3, **parts)
+    with pytest.raises(minimtvc.InputError, match=f"--part {role}=.*{TRAINING[role]}"):
         train_tiny(tmp_path / "resumed", resume=True)
-    resumed = train_tiny(tmp_path / "resumed", resume=True, **own)
+    resumed = train_tiny(tmp_path / "resumed", resume=True, **parts)
     assert stored_arrays(resumed.folder / "last.npz") == stored_arrays(unbroken.folder / "last.npz")
     assert stored_arrays(resumed.checkpoint) != stored_arrays(run.checkpoint)
     assert all(minimtvc.caption(resumed.folder, folders["captioning"]).values())

@@ -175,4 +175,4 @@ def test_an_overwritten_weight_is_named_even_from_a_first_state_of_zeros():
     answers, exercise = answers_with("d_W_h += d_a", "d_W_h = d_a"), EXERCISES["rnn-through-time"]
     inputs = exercise.draw(np.random.default_rng(0))
     inputs["h_0"] *= 0
-    assert check(*exercise.passes(answers), inputs, time_axis=0).causes == {"W_h": "overwritten"}
+    assert check(*exercise.functions(answers), inputs, time_axis=0).causes == {"W_h": "overwritten"}

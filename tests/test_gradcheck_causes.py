@@ -14,7 +14,7 @@ def diagnose(bug, seed):
     inputs = exercise.draw(np.random.default_rng(seed))
     timing = {"time_axis": exercise.time_axis, "lengths": inputs.get("lengths")}
     with np.errstate(invalid="ignore"):
-        report = check(*exercise.passes(answers_with(right, wrong)), inputs, **timing, seed=seed)
+        report = check(*exercise.functions(answers_with(right, wrong)), inputs, **timing, seed=seed)
     return report.causes.get(tensor)
 
 

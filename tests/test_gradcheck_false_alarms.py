@@ -68,7 +68,7 @@ def awkward_case(seed):
         inputs = {name: np.asarray(generator.normal(size=shape)) for name, shape in shapes.items()}
     else:
         exercise = EXERCISES[LAYERS[kind - len(AWKWARD)]]
-        (forward, backward), inputs = exercise.passes(vars(answers)), exercise.draw(generator)
+        (forward, backward), inputs = exercise.functions(vars(answers)), exercise.draw(generator)
     for name, value in inputs.items():
         if value.dtype == float:
             # Rounding makes exact zeros and ties, and so lands on kinks. 30 saturates a gate.

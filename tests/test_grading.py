@@ -102,11 +102,11 @@ def test_one_submission_for_gradescope_gets_the_same_feedback_every_time(tmp_pat
 
 
 def test_by_default_what_was_handed_in_is_graded_and_an_instructors_file_can_be(tmp_path):
-    own = Path(__file__).parents[1] / "examples" / "new_exercise.py"
+    file = Path(__file__).parents[1] / "examples" / "new_exercise.py"
     only_W = 'def gated_linear_backward(d, c): return {"W": (d * c["gate"]).T @ c["x"]}'
     folder = hand_in(tmp_path / "class", {"a/perplexity.py": LIBRARY_CALL, "b.py": only_W})
     assert grade(folder, tmp_path / "1") == {"a": {"perplexity": 10}, "b": {"perplexity": 0}}
-    assert grade(folder, tmp_path / "2", exercises={str(own): 3})["b"] == {"gated-linear": 1}
+    assert grade(folder, tmp_path / "2", exercises={str(file): 3})["b"] == {"gated-linear": 1}
 
 
 @pytest.mark.parametrize("name", ["=A1", "+1", "-x", "@x", "\tx", "007", "1e5", "TRUE", "march 1"])
@@ -162,7 +162,9 @@ def test_neither_a_classmates_file_nor_an_environment_is_a_students_work(tmp_pat
         "installed/env/lib/linear.py": LINEAR,
     }
     marks = grade(hand_in(folder, files), tmp_path / "out", exercises={"linear": 10})
-    assert {name: own["linear"] for name, own in marks.items() if own["linear"]} == {"linear": 10}
+    assert {name: scores["linear"] for name, scores in marks.items() if scores["linear"]} == {
+        "linear": 10
+    }
     assert "did not hand in" in rows_of(tmp_path / "out" / "grades.csv")["by-path"]["flags"]
 
 

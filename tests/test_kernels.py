@@ -1,145 +1,80 @@
-"""The fused twins. With no GPU their bodies run on the CPU, inside the stand-in for CuPy."""
+"""The fused parts. With no GPU their bodies run on the CPU, inside the stand-in for CuPy."""
 
 import importlib
-import inspect
 import pkgutil
 import shutil
-import subprocess
-import sys
-from pathlib import Path
+from dataclasses import replace
 
 import numpy as np
 import pytest
+from helpers import VARIANTS, tiny_tasks
 from kernels_on_cpu import entry
 
 from minimtvc import kernels
 from minimtvc.gradcheck import check_layer
-from minimtvc.gradcheck.trees import leaves
-from minimtvc.kernels import Elementwise, attach, grid, twinned
-from minimtvc.kernels.twin import RowSum
-from minimtvc.layers import Dropout, Init, Linear, lstm
-from minimtvc.speed import shortcuts
-from minimtvc.training import adam
+from minimtvc.gradcheck.catalogue import TINY
+from minimtvc.kernels import Elementwise, twinned
+from minimtvc.kernels.adam import FusedAdam
+from minimtvc.kernels.dropout import HashedDropout
+from minimtvc.kernels.fusing import RowSum
+from minimtvc.kernels.lstm import FusedLSTMCell
+from minimtvc.kernels.softmax import FusedAttention, FusedCrossEntropy, FusedSmoothedCrossEntropy
+from minimtvc.layers import CrossEntropy, Init, Linear, SmoothedCrossEntropy
+from minimtvc.models import Model
+from minimtvc.training import Trainer
 
 pytestmark = pytest.mark.skipif(not shutil.which("g++"), reason="the bodies are built with g++")
 
-TWINS = {name: twin for name, (twin, _, _) in attach.TWINS.items()}
-DEFINED = [
+KERNELS = [
     value
     for module in pkgutil.iter_modules(kernels.__path__)
     for value in vars(importlib.import_module(f"minimtvc.kernels.{module.name}")).values()
+    if isinstance(value, Elementwise | RowSum)
 ]
-KERNELS = [value for value in DEFINED if isinstance(value, Elementwise | RowSum)]
-KERNELS.append(grid.copying_kernel(grid.JOINED_AT_ONCE))
 
 
-def arguments_of(twin, xp, dtype=float):
-    normal = np.random.default_rng(5).normal
-    return twin.example(lambda *shape: xp.asarray(normal(0, 2, shape), dtype))
-
-
-def test_every_twin_is_listed():
-    assert {value for value in DEFINED if isinstance(value, kernels.Twin)} == {*TWINS.values()}
-
-
-@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 2e-6), ("float64", 1e-14)])
-@pytest.mark.parametrize("name", TWINS)
-def test_a_twin_runs_and_matches_numpy(cupy, name, dtype, tolerance, caplog, monkeypatch):
-    function, twin, launched = pkgutil.resolve_name(f"minimtvc.{name}"), TWINS[name], []
-    launch = Elementwise.__call__
-    monkeypatch.setattr(Elementwise, "__call__", lambda *a: launched.append(a) or launch(*a))
-    function(*arguments_of(twin, cupy, dtype))  # the self-check
-    launched.clear()
-
-    on_cpu, on_gpu = (arguments_of(twin, xp, dtype) for xp in (np, cupy))
-    expected, found = leaves([function(*on_cpu), on_cpu]), leaves([function(*on_gpu), on_gpu])
-    assert (
-        len(launched) == ("scores" not in name)
-        and not caplog.text
-        and list(expected) == list(found)
-    )
-    for name, array in found.items():
-        if isinstance(array, cupy.ndarray):
-            assert array.dtype == expected[name].dtype
-            bound = tolerance * np.abs(expected[name]).max()
-            np.testing.assert_allclose(array.get(), expected[name], atol=bound, rtol=0)
-
-
-def forget_bias(z, c_previous):
-    """A student's edit that the first step of a real run, where c is 0, would not show."""
-    shift = np.repeat([0.0, 1, 0, 0], c_previous.shape[1])
-    return inspect.unwrap(lstm.lstm_gates)(z + lstm.array_module(z).asarray(shift), c_previous)
-
-
-def larger_epsilon(value, grad, mean, square, step, rate, beta1=0.9, beta2=0.999, epsilon=1e-8):
-    inspect.unwrap(adam.adam_update)(
-        value, grad, mean, square, step, rate, beta1, beta2, 10 * epsilon
-    )
-
-
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-4), ("float64", 1e-11)])
 @pytest.mark.parametrize(
-    ("edited", "twin"),
+    ("variant", "loss", "fused_loss"),
     [
-        (forget_bias, TWINS["layers.lstm:lstm_gates"]),
-        (larger_epsilon, TWINS["training.adam:adam_update"]),
+        ("plain", CrossEntropy, FusedCrossEntropy),
+        ("attention", SmoothedCrossEntropy, FusedSmoothedCrossEntropy),
     ],
 )
-def test_an_edit_to_the_plain_function_is_never_bypassed(cupy, edited, twin, caplog):
-    function = twinned(twin)(edited)
-    for _ in range(2):
-        on_cpu, on_gpu = arguments_of(twin, np), arguments_of(twin, cupy)
-        expected, found = (
-            leaves([edited(*on_cpu), on_cpu[0]]),
-            leaves([function(*on_gpu), on_gpu[0]]),
-        )
-    for name, array in found.items():
-        if array is not None:
-            np.testing.assert_allclose(array.get(), expected[name], atol=1e-13, rtol=0)
-    assert caplog.text.count(f"{edited.__name__} runs as written") == 1
+def test_fused_parts_train_every_task_as_numpy_does(
+    cupy, variant, loss, fused_loss, dtype, tolerance
+):
+    def updates(xp, optimizer, **parts):
+        model = Model(replace(TINY, **VARIANTS[variant]), dtype=dtype, **parts).to(xp)
+        tasks = tiny_tasks(model, captioning=1, prediction=1, entailment=1)
+        done = Trainer(tasks, learning_rate=0.01, **optimizer).run(4)
+        assert all(weight.grad.dtype == dtype for weight in model.parameters().values())
+        return [(update.loss, update.grad_norm) for update in done]
+
+    fused = {"cell": FusedLSTMCell, "attention": FusedAttention, "loss": fused_loss}
+    found = updates(cupy, {"optimizer": FusedAdam}, **fused)
+    np.testing.assert_allclose(found, updates(np, {}, loss=loss), rtol=tolerance)
 
 
-@pytest.mark.parametrize("own", [*shortcuts.STAND_INS, *attach.STAND_INS], ids=lambda own: own.name)
-def test_each_faster_version_is_for_todays_source(own):
-    assert own.written_for in (None, own.digest()), "check it against the edit, then paste this"
+@pytest.mark.parametrize(("factor", "launches"), [(2, 1), (2.0001, 0)])
+def test_a_twin_runs_only_if_it_agrees_with_its_function(cupy, factor, launches, caplog):
+    def fused(x):
+        launched.append(x)
+        return (Elementwise("double", "T x", "T y", "y = 2 * x;")(x),)
 
-
-EDITED_ADAM = """
-import sys, numpy as np, strict_cupy
-sys.modules["cupy"] = strict_cupy.module
-from minimtvc import backend, layers, training
-for xp in (backend.choose_device("gpu"), np):
-    weight = layers.Parameter(xp.ones((400, 400), "float32"))
-    training.Adam({"W": weight}, 0.5).step()
-    print(backend.to_host(weight.value).max())
-"""
-
-
-@pytest.mark.parametrize(
-    ("edit", "notices", "value"), [("grad = grad + 1e-12 * value", 2, 0.99995), ("# a note", 0, 1)]
-)
-def test_any_edit_to_the_code_in_a_file_counts_on_every_device(tmp_path, edit, notices, value):
-    """A weight decay this small passes any trial on random numbers."""
-    package = shutil.copytree(Path(kernels.__file__).parents[1], tmp_path / "minimtvc")
-    file, line = package / "training/adam.py", "    mean += (1 - beta1)"
-    file.write_text(file.read_text("utf-8").replace(line, f"    {edit}\n{line}"), "utf-8")
-    for helper in ("strict_cupy.py", "kernels_on_cpu.py", "cuda_on_cpu.py"):
-        shutil.copy(Path(__file__).with_name(helper), tmp_path)
-    done = subprocess.run([sys.executable, "-c", EDITED_ADAM], cwd=tmp_path, capture_output=True)
-    assert list(map(float, done.stdout.split())) == pytest.approx([value] * 2, abs=1e-6)
-    assert done.stderr.count(b"runs as written") == notices
-
-
-def test_a_helper_that_is_replaced_while_running_counts(cupy, monkeypatch):
-    z, c = cupy.ones((2, 8)), cupy.ones((2, 2))
-    assert lstm.lstm_gates(z, c)[0][0].get().all()
-    monkeypatch.setattr(lstm, "sigmoid", lambda z: 0 * z)
-    assert not lstm.lstm_gates(z, c)[0][0].get().any()
+    launched, x = [], cupy.ones(3)
+    function = twinned(kernels.Twin(fused, lambda draw: (draw(3),)))(lambda x: factor * x)
+    function(x)  # the trial
+    launched.clear()
+    assert function(x).get().tolist() == [factor] * 3 and len(launched) == launches
+    assert caplog.text.count("runs as written") == 1 - launches
 
 
 def test_dropout_keeps_its_share_afresh_each_time_and_replays_by_seed(cupy):
-    x, stream = cupy.ones((200, 200)), Dropout(0.3, seed=1)
+    x, stream = cupy.ones((200, 200)), HashedDropout(0.3, np.uint64(1), cupy)
     first, second, again = (
-        own.forward(x)[0].get() > 0 for own in (stream, stream, Dropout(0.3, 1))
+        masks.forward(x)[0].get() > 0
+        for masks in (stream, stream, HashedDropout(0.3, np.uint64(1), cupy))
     )
     assert first.mean() == pytest.approx(0.7, abs=0.01) and np.array_equal(first, again)
     for a, b in ((first, second), (first[:, 1:], first[:, :-1]), (first[1:], first[:-1])):

@@ -76,7 +76,7 @@ def test_a_model_learns_alike_from_any_units_and_padding(clean_run, tmp_path, ch
 def test_the_statistics_are_those_of_the_training_clips_alone(clean_run):
     data = clips()
     frames = np.concatenate([data.features.frames(clip) for clip in data.table("train")])
-    mean, scale = (own.value for own in clean_run.model().frame_statistics)
+    mean, scale = (held.value for held in clean_run.model().frame_statistics)
     assert mean == pytest.approx(frames.mean(axis=0), abs=1e-6)
     assert ((frames - mean) / scale).var(axis=0).sum() == pytest.approx(512 / 9)
 
@@ -99,14 +99,14 @@ def test_a_few_features_that_tell_late_in_a_long_clip_are_learnt_from_small_weig
 
 def test_features_that_never_vary_are_not_divided_by_zero():
     statistics = FrameStatistics.of([np.full((3, 2), 0.1), np.full((4, 2), 0.1)])
-    mean, scale = (own.value for own in statistics)
+    mean, scale = (held.value for held in statistics)
     assert mean == pytest.approx([0.1, 0.1]) and scale.tolist() == [1, 1]
 
 
 def test_prediction_standardizes_real_frames_and_not_its_own():
     batch = tiny_batch("prediction", np.random.default_rng(0))
     statistics = FrameStatistics(HeldArray(np.arange(4.0)), HeldArray(np.full(4, 3.0)))
-    stored = Pairs(*(Sequences(3 * own.values + np.arange(4), own.lengths) for own in batch))
+    stored = Pairs(*(Sequences(3 * part.values + np.arange(4), part.lengths) for part in batch))
     graph = Model(TINY, dtype=float, frame_statistics=statistics).tasks["prediction"]
     expected = tiny_model().tasks["prediction"].forward(batch)[0]
     assert graph.forward(stored)[0] == pytest.approx(expected, rel=1e-12)

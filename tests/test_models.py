@@ -63,7 +63,7 @@ def test_padding_and_batch_mates_change_nothing(task, variant, tight, monkeypatc
         longer[np.arange(len(longer))[:, None] >= lengths] = np.nan if values.ndim == 3 else 99
         return Sequences(longer, lengths)
 
-    monkeypatch.setattr(Sequences, "packing", lambda own: Packing(own.lengths, tight=tight))
+    monkeypatch.setattr(Sequences, "packing", lambda self: Packing(self.lengths, tight=tight))
     together = loss_and_gradients(model, task, Pairs(*(with_junk_padding(*side) for side in batch)))
     np.testing.assert_allclose(together, np.average(alone, axis=0, weights=weights), atol=1e-13)
 
@@ -111,8 +111,8 @@ def test_a_weight_that_is_tied_within_one_step_gets_both_shares(task):
         graph.output.b = graph.link.attention.w
     batch = tiny_batch(task, np.random.default_rng(0))
     narrow = (
-        Sequences(own.values[..., :2], own.lengths) if own.values.ndim == 3 else own
-        for own in batch
+        Sequences(part.values[..., :2], part.lengths) if part.values.ndim == 3 else part
+        for part in batch
     )
     assert check_layer(graph, Pairs(*narrow), method="complex").ok
 

@@ -1,6 +1,7 @@
 """The package as a newcomer meets it: its help, its imports, and an unfriendly machine."""
 
 import ast
+import graphlib
 import importlib
 import os
 import re
@@ -18,18 +19,18 @@ PACKAGE = Path(minimtvc.__file__).parent
 # A part may import only from the levels after its own.
 LEVELS = [
     {"cli"},
-    {"course"},
     {"experiments"},
+    {"part_options"},
+    {"course"},
     {"runs"},
     {"kernels"},
-    {"speed"},
     {"evaluation", "training", "decoding", "corpora", "gradcheck"},
     {"models", "video"},
     {"data"},
     {"layers"},
     {"divergence"},
     {"backend", "files", "interrupts", "seeds"},
-    {"errors"},
+    {"errors", "tokens"},
 ]
 
 
@@ -47,21 +48,45 @@ def test_imports_run_one_way():
     uphill = [
         f"{file} imports {other}"
         for file in PACKAGE.rglob("*.py")
-        if not (own := file.relative_to(PACKAGE).parts[0].removesuffix(".py")).startswith("__")
+        if not (part := file.relative_to(PACKAGE).parts[0].removesuffix(".py")).startswith("__")
         for other in imported_parts(file)
-        if other != own and level[other] <= level[own]
+        if other != part and level[other] <= level[part]
     ]
     assert uphill == []
+
+
+def test_no_import_runs_in_a_circle():
+    """Also one inside a function, or by name. The package's own lazy names are the exception."""
+    modules = {
+        ".".join(file.relative_to(PACKAGE.parent).with_suffix("").parts).removesuffix(
+            ".__init__"
+        ): file
+        for file in PACKAGE.rglob("*.py")
+    }
+
+    def imported(file):
+        for node in ast.walk(ast.parse(file.read_bytes())):
+            if isinstance(node, ast.ImportFrom):
+                names = (f"{node.module}.{alias.name}" for alias in node.names)
+                yield from (name if name in modules else node.module for name in names)
+            elif isinstance(node, ast.Import):
+                yield from (alias.name for alias in node.names)
+            elif isinstance(node, ast.Call) and "import_module" in ast.unparse(node.func):
+                assert "minimtvc" not in ast.unparse(node), file
+
+    needs = {name: set(imported(file)) for name, file in modules.items() if name != "minimtvc"}
+    assert "minimtvc.layers.parameter" in needs["minimtvc.layers.lstm"]
+    graphlib.TopologicalSorter(needs).prepare()  # raises CycleError
 
 
 def test_the_textbook_needs_only_numpy_and_names_no_device():
     parts = ("layers", "models", "decoding", "training")
     program = f"import sys, {', '.join(f'minimtvc.{part}' for part in parts)}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout
-    tools = {"minimtvc.kernels", "minimtvc.speed", "pydantic", "h5py", "threadpoolctl", "tqdm"}
+    tools = {"minimtvc.kernels", "minimtvc.data", "pydantic", "h5py", "threadpoolctl", "tqdm"}
     assert "minimtvc.training" in loaded and not tools & set(loaded.split())
     text = "".join(f.read_text("utf-8") for part in parts for f in (PACKAGE / part).glob("*.py"))
-    assert not re.findall(r"GPU|twin|kernel|device|xp is|\bopen\(|Path", text)
+    assert not re.findall(r"GPU|twin|kernel|device|xp is|\bopen\(|Path|import_module", text)
 
 
 def commands(group, path=()):

@@ -169,8 +169,8 @@ def test_an_archive_writes_only_inside_the_dataset_folder(write, out, tmp_path, 
                     ],
                     "annotations": [
                         {"image_id": k, "caption": t}
-                        for k, own in enumerate(CAPTIONS.values())
-                        for t in own
+                        for k, texts in enumerate(CAPTIONS.values())
+                        for t in texts
                     ],
                 }
             ),

@@ -64,13 +64,13 @@ sentences = st.text(ODD, max_size=12).filter(tokenize)
 @given(st.lists(st.lists(sentences, min_size=1, max_size=3), min_size=1, max_size=4), st.data())
 def test_a_table_keeps_every_token_on_its_clip_however_it_is_saved(tmp_path_factory, texts, data):
     file = tmp_path_factory.getbasetemp() / "odd.tsv"
-    table = {f"clip {number}": own for number, own in enumerate(texts)}
+    table = {f"clip {number}": sentences for number, sentences in enumerate(texts)}
     write_table(file, table)
     line_end = data.draw(st.sampled_from([b"\n", b"\r\n", b"\r", b" \n\n"]))
     mark = data.draw(st.sampled_from([b"", b"\xef\xbb\xbf"]))
     file.write_bytes(mark + file.read_bytes().replace(b"\n", line_end))
     found, expected = (
-        {key: list(map(tokenize, own)) for key, own in rows.items()}
+        {key: list(map(tokenize, sentences)) for key, sentences in rows.items()}
         for rows in (read_table(file), table)
     )
     assert found == expected

@@ -81,7 +81,7 @@ LAYOUTS = {
             "annotations": [{"id": k, "image_id": k // 2, "caption": t} for k, _, t in NUMBERED],
         }
     ),
-    "lines.jsonl.gz": "".join(json.dumps(own) + "\n" for own in records()),
+    "lines.jsonl.gz": "".join(json.dumps(record) + "\n" for record in records()),
 }
 
 

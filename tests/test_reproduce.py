@@ -185,8 +185,8 @@ def test_the_language_model_keeps_its_best_state(run, world, monkeypatch):
 
 def test_fusion_multiplies_the_probabilities():
     class Fixed(list):
-        def advance(self, progress, words):
-            return np.log([self]), progress
+        def advance(self, state, words):
+            return np.log([self]), state
 
     log_p, _ = Fusion(Fixed([0.5, 0.5]), Fixed([0.9, 0.1]), 0.5).advance((0, 0), None)
     assert np.exp(log_p[0]) == pytest.approx([0.75, 0.25])
@@ -195,9 +195,9 @@ def test_fusion_multiplies_the_probabilities():
 def test_table_1_has_the_papers_rows_and_trains_no_run_twice(world, folders, tmp_path):
     sets = [tmp_path / name for name in ("inception_v4", "vgg16", "googlenet")]
     for scale, folder in enumerate(sets, start=1):
-        arrays = {clip: scale * own for clip, own in world.captioning.features.arrays.items()}
+        arrays = {clip: scale * frames for clip, frames in world.captioning.features.arrays.items()}
         replace(world.captioning, features=Features(arrays, backbone=folder.name)).save(folder)
-    datasets = open_folders({task: [own] for task, own in folders.items()} | {"captioning": sets})
+    datasets = open_folders({task: [path] for task, path in folders.items()} | {"captioning": sets})
     lines = Planner(load_experiment("table1"), datasets, tmp_path, False, False, {}, None).lines()
     assert [len(line.trainings) for line in lines] == [3] * 6 + [10] * 4
     assert len({training.folder for line in lines for training in line.trainings}) == 58 - 3
@@ -226,8 +226,8 @@ def test_with_no_data_it_uses_the_shapes_world(cli, tmp_path):
         ('[[rows]]\nname = "both"\npreset = "shapes"', {}, "two rows are named"),
         ('[[rows]]\nname = "../x"\npreset = "shapes"', {}, "names a file"),
         ("settings.data.min_word_count = 1", {}, "differ in data.min_word_count"),
-        ('cell = "gru"', {}, "is not lstm, rnn, or FILE.py:CLASS"),
-        ('cell = "mine.toml:Cell"', {}, "cannot be run"),
+        ('cell = "gru"', {}, "there is no file .*gru.py"),
+        ('cell = "mine.toml:Cell"', {}, "does not run"),
         ("settings.seed = 1", {}, "Use seeds"),
         ("sweep.model.hiden_size = [4]", {}, "Did you mean"),
         ("sweep.model.hidden_size = []", {}, "at least 1"),

@@ -59,8 +59,8 @@ def test_the_running_sum_stands_under_each_share_that_has_been_added():
     shares = stepper.trace.shares
     for t in range(5):
         sums = [f"{np.linalg.norm(shares[k:].sum(axis=0)):.2g}" for k in range(t, 5)]
-        assert [own for own in words_in(stepper.svg(10 - t)) if own != "+"][t - 5 :] == sums
-    assert [own for own in words_in(stepper.svg(7, 3)) if own[0] == "x"] == ["x3", "x4", "x5"]
+        assert [word for word in words_in(stepper.svg(10 - t)) if word != "+"][t - 5 :] == sums
+    assert [word for word in words_in(stepper.svg(7, 3)) if word[0] == "x"] == ["x3", "x4", "x5"]
 
 
 def test_the_slider_works_with_no_kernel_and_a_narrow_window_gets_fewer_steps(tab):

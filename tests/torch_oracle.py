@@ -20,8 +20,8 @@ class Oracle:
         total = 0
         for b in range(len(batch.source.lengths)):
             source, target = (torch.tensor(side.values[: side.lengths[b], b]) for side in batch)
-            own = {name: torch.tensor(mask[:, b]) for name, mask in masks.items()}
-            total = total + self.example_loss(task, source, target, own)
+            its_masks = {name: torch.tensor(mask[:, b]) for name, mask in masks.items()}
+            total = total + self.example_loss(task, source, target, its_masks)
         return total / (len(batch.target.lengths) if task == "prediction" else sum(batch[1][1]))
 
     def example_loss(self, task, source, target, masks):

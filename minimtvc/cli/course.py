@@ -2,12 +2,12 @@
 
 import subprocess
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import Argument, Exit, Option, Typer
 
 import minimtvc
-from minimtvc.cli.options import Device
+from minimtvc.cli.options import Device, PartOptions, parts_of
 from minimtvc.errors import InputError, command_line
 
 
@@ -25,6 +25,7 @@ def demo(
     loop: Annotated[
         str | None, Option(metavar="EXERCISE", help="Use your answer, such as lstm-through-time.")
     ] = None,
+    parts: PartOptions = None,
     device: Device = "auto",
 ) -> None:
     """Train all three tasks on generated videos of shapes, in about a minute.
@@ -32,23 +33,8 @@ def demo(
     Example: minimtvc demo --out runs/shapes
     """
     names = {"cell": cell, "attention": attention, "loop": loop}
-    own = {role: _part(name, role) for role, name in names.items()}
-    print(minimtvc.demo(out, steps=steps, device=device, **own))
-
-
-def _part(name: str | None, role: str) -> Any:
-    from minimtvc.course.exercises import as_part
-    from minimtvc.course.exercises.catalogue import find_for_answer
-    from minimtvc.layers import AdditiveAttention, Cell, Recurrent
-
-    if name is None:
-        return None
-    part = as_part(*find_for_answer(name))
-    if not issubclass(
-        part, {"cell": Cell, "attention": AdditiveAttention, "loop": Recurrent}[role]
-    ):
-        raise InputError(f"--{role} {name}: that exercise is no {role}.")
-    return part
+    answers = [f"{kind}={name}" for kind, name in names.items() if name]
+    print(minimtvc.demo(out, steps=steps, device=device, **parts_of(answers + (parts or []))))
 
 
 def lessons(
@@ -69,18 +55,28 @@ def lessons(
 
 def gradcheck(
     seed: Annotated[int, Option(min=0, help="Draws the weights and inputs.")] = 0,
+    parts: PartOptions = None,
 ) -> None:
     """Check the backward pass of every layer and task graph. Run it after editing one.
+
+    With --part it checks your layer, alone and inside every task graph.
 
     Example: minimtvc gradcheck --seed 1
     """
     from minimtvc.gradcheck import check_layer
-    from minimtvc.gradcheck.catalogue import graph_examples, layer_examples
+    from minimtvc.gradcheck.catalogue import graph_examples, layer_examples, part_examples
+    from minimtvc.runs.parts import CHECKED_KINDS, given_parts, makers
 
+    given = given_parts(parts_of(parts))
+    if others := [key for key in given if key not in CHECKED_KINDS]:
+        raise InputError(f"--part {others[0]}: this checks only a {', '.join(CHECKED_KINDS)}.")
+    theirs, examples = makers(given, CHECKED_KINDS), {} if given else layer_examples(seed)
+    for kind, make in theirs.items():
+        examples |= part_examples(kind, make, seed)
     print(f"{'':<26}{'verdict':<14}{'tensors':>7}  {'worst error':>11}  method")
     all_right = True
-    for name, (layer, arguments) in (layer_examples(seed) | graph_examples(seed)).items():
-        report = check_layer(layer, *arguments, method="complex", seed=seed)
+    for name, (layer, arguments) in (examples | graph_examples(seed, **theirs)).items():
+        report = check_layer(layer, *arguments, method="central" if given else "complex", seed=seed)
         worst = max(report.findings.values(), key=lambda finding: finding.error or 0)
         figures = f"{len(report.findings):>7}  {worst.error or 0:>11.0e}  {worst.method}"
         print(f"{name:<26}{report.verdict:<14}{figures}", flush=True)

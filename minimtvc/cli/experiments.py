@@ -11,6 +11,7 @@ from minimtvc.cli.options import (
     AsJson,
     Device,
     Folder,
+    PartOptions,
     Predictions,
     References,
     SamplingSeed,
@@ -18,6 +19,7 @@ from minimtvc.cli.options import (
     Tokenizer,
     overrides_of,
     resumable,
+    runs_of,
 )
 from minimtvc.errors import InputError
 
@@ -39,7 +41,7 @@ def compare(
         predictions_a, predictions_b, references, samples=samples, seed=seed, tokenizer=tokenizer
     )
     if as_json:
-        print(json.dumps({metric: own._asdict() for metric, own in found.items()}))
+        print(json.dumps({metric: result._asdict() for metric, result in found.items()}))
         return
     print(f"{'':<8} {'A':>6} {'B':>6} {'A - B':>7}  {'95% interval':<16}  p")
     for metric, (a, b, difference, low, high, p) in found.items():
@@ -69,6 +71,7 @@ def reproduce(
     dry_run: Annotated[bool, Option("--dry-run", help="Only measure time and disk.")] = False,
     jobs: Annotated[int | None, Option(help="Runs at once. Default: one, or one a GPU.")] = None,
     scheduler: Annotated[str | None, Option(metavar="ADDRESS", help="A Dask scheduler.")] = None,
+    parts: PartOptions = None,
     device: Device = "auto",
 ) -> None:
     """Run a whole experiment, and write its table. With no data it uses the shapes world.
@@ -86,6 +89,7 @@ def reproduce(
             rows=row or (),
             seeds=seeds,
             overrides=overrides_of(settings),
+            parts=parts or (),
             dry_run=dry_run,
             jobs=jobs,
             scheduler=scheduler,
@@ -106,6 +110,7 @@ def report(
     prediction: Folder = None,
     entailment: Folder = None,
     split: Annotated[str, Option(help="train, val or test.")] = "test",
+    parts: PartOptions = None,
     device: Device = "auto",
 ) -> None:
     """Write a page of curves, attention maps and captions. Give data only if it has moved.
@@ -113,7 +118,7 @@ def report(
     Example: minimtvc report runs/m2m runs/first --out report.html
     """
     page = minimtvc.report(
-        runs,
+        runs_of(runs, parts),
         out,
         captioning=captioning,
         prediction=prediction,

@@ -20,6 +20,15 @@ Folder = Annotated[Path | None, Option(metavar="DIR", help="This task's dataset 
 Settings = Annotated[
     list[str] | None, Option("--set", metavar="KEY=VALUE", help="Change a setting. Repeatable.")
 ]
+PartOptions = Annotated[
+    list[str] | None,
+    Option(
+        "--part",
+        metavar="KIND=FILE:NAME",
+        help="A part of your own, such as cell=parts.py:GRU, or KIND=EXERCISE for your answer to "
+        "an exercise. It runs that file. Repeatable.",
+    ),
+]
 Predictions = Annotated[Path, Argument(help="id TAB sentence, one row a clip; or COCO JSON.")]
 References = Annotated[Path, Argument(help="id TAB sentence, several a clip; or COCO JSON.")]
 Device = Annotated[Literal["auto", "cpu", "gpu"], Option(help="auto takes a GPU if one works.")]
@@ -62,6 +71,23 @@ def overrides_of(settings: list[str] | None) -> dict[str, Any]:
     from minimtvc.runs.config import parse_override
 
     return dict(map(parse_override, settings or []))
+
+
+def parts_of(options: list[str] | None) -> dict[str, Any]:
+    """`--part` as keywords for one model."""
+    if not options:
+        return {}
+    from minimtvc.part_options import load_parts, one_of_each, split_option
+
+    return one_of_each(load_parts(map(split_option, options)))
+
+
+def runs_of(paths: list[Path], options: list[str] | None) -> list[Any]:
+    if not options:
+        return paths
+    from minimtvc.part_options import load_parts, runs_with, split_option
+
+    return runs_with(paths, load_parts(map(split_option, options)))
 
 
 def exit_if_any(failed: Mapping[str, str]) -> None:

@@ -12,6 +12,7 @@ from minimtvc.cli.options import (
     Beam,
     Device,
     Folder,
+    PartOptions,
     Predictions,
     References,
     Runs,
@@ -22,7 +23,9 @@ from minimtvc.cli.options import (
     Weights,
     exit_if_any,
     overrides_of,
+    parts_of,
     print_scores,
+    runs_of,
 )
 from minimtvc.errors import InputError
 
@@ -37,6 +40,7 @@ def train(
     seed: Annotated[int | None, Option(help="Seeds weights, order and dropout.")] = None,
     settings: Settings = None,
     resume: Annotated[bool, Option("--resume", help="Go on from RUN/last.npz.")] = False,
+    parts: PartOptions = None,
     device: Device = "auto",
 ) -> None:
     """Train a model.
@@ -55,6 +59,7 @@ def train(
             overrides=overrides_of(settings),
             resume=resume,
             device=device,
+            **parts_of(parts),
         )
     except KeyboardInterrupt as interrupt:
         print(
@@ -81,6 +86,7 @@ def caption(
     beam: Beam = None,
     temperature: Temperature = None,
     seed: SamplingSeed = 0,
+    parts: PartOptions = None,
     device: Device = "auto",
 ) -> None:
     """Caption clips. Prints: id TAB caption.
@@ -90,16 +96,16 @@ def caption(
     from minimtvc.data import Dataset
 
     decoding: dict[str, Any] = {"beam": beam, "temperature": temperature, "seed": seed}
-    failed = {}
+    members, failed = runs_of(runs, parts), {}
     if video is not None and not (features or split):
         found = minimtvc.caption_videos(
-            runs, video, attention=attention, weights=weights, device=device, **decoding
+            members, video, attention=attention, weights=weights, device=device, **decoding
         )
         captions, failed = dict(found), found.failed
     elif features is not None and not (video or attention or weights):
         folder = features if features.is_dir() else features.parent
         clips = None if split is None else Dataset.open(folder).table(split)
-        captions = minimtvc.caption(runs, features, clips=clips, device=device, **decoding)
+        captions = minimtvc.caption(members, features, clips=clips, device=device, **decoding)
     else:
         raise InputError(
             "Give either --features, perhaps with --split, or --video, perhaps with --attention."
@@ -118,6 +124,7 @@ def entail(
     beam: Beam = None,
     temperature: Temperature = None,
     seed: SamplingSeed = 0,
+    parts: PartOptions = None,
     device: Device = "auto",
 ) -> None:
     """Say what follows from a premise. Prints: premise TAB hypothesis.
@@ -130,7 +137,7 @@ def entail(
         raise InputError("Give either --premise TEXT or --premises FILE.")
     texts = read_list(premises) if premises else [" ".join(str(premise).split())]
     found = minimtvc.entail(
-        runs, texts, beam=beam, temperature=temperature, seed=seed, device=device
+        runs_of(runs, parts), texts, beam=beam, temperature=temperature, seed=seed, device=device
     )
     for text in texts:
         print(f"{text}\t{found[text]}")
@@ -144,6 +151,7 @@ def evaluate(
     beam: Beam = None,
     tokenizer: Tokenizer = "plain",
     as_json: AsJson = False,
+    parts: PartOptions = None,
     device: Device = "auto",
 ) -> None:
     """Decode a split of a dataset, and score it.
@@ -151,7 +159,13 @@ def evaluate(
     Example: minimtvc evaluate runs/first --data data/msvd
     """
     scores = minimtvc.evaluate(
-        runs, data, split=split, task=task, beam=beam, tokenizer=tokenizer, device=device
+        runs_of(runs, parts),
+        data,
+        split=split,
+        task=task,
+        beam=beam,
+        tokenizer=tokenizer,
+        device=device,
     )
     print_scores(scores, as_json)
 

@@ -29,7 +29,9 @@ def read_custom(files: list[SourceFile], media: Collection[str], seed: int) -> C
     spellings, assigned = dict[str, set[str]](), dict[str, str]()
     for (file, (place, name, _, said)), folder in zip(rows, folders, strict=True):
         clip = clip_id(name)
-        if other := [own for own in spellings.get(clip, ()) if not may_be_one_clip(own, name)]:
+        if other := [
+            spelling for spelling in spellings.get(clip, ()) if not may_be_one_clip(spelling, name)
+        ]:
             raise InputError(
                 f"{place}: {name} and {other[0]} would both be the clip {clip!r}, since a clip is "
                 "known by its file name alone. Rename one, here and on disk."
@@ -42,7 +44,9 @@ def read_custom(files: list[SourceFile], media: Collection[str], seed: int) -> C
             raise InputError(f"{place}: give {clip!r} one split: train, val or test.")
 
     label = ", ".join(file.label for file in splits)
-    captions = grouped(((clip_id(row.key), own) for _, row in rows for own in row.sentences), label)
+    captions = grouped(
+        ((clip_id(row.key), sentence) for _, row in rows for sentence in row.sentences), label
+    )
     if not assigned:
         if len(captions) < 3:
             raise InputError(f"{label} needs 3 clips or more: one for each split.")

@@ -46,7 +46,7 @@ def read_mvad(files: list[SourceFile]) -> Corpus:
         clips, texts = (file.text().rstrip().split("\n") for file in (listing, corpus))
         if len(clips) != len(texts):
             # Blank rows can be dropped only if that leaves no doubt about which line is whose.
-            clips, texts = ([line for line in own if line.strip()] for own in (clips, texts))
+            clips, texts = ([line for line in lines if line.strip()] for lines in (clips, texts))
         rows = [(clip_id(clip), text) for clip, text in zip(clips, texts, strict=False)]
         if len(clips) != len(texts) or any(text.strip() and not clip for clip, text in rows):
             raise InputError(

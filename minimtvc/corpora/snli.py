@@ -44,7 +44,9 @@ def _regrouped(splits: dict[str, Table], seed: int) -> dict[str, Table]:
     several = shuffled((premise for premise in merged if len(merged[premise]) > 1), seed)
     half = len(several) // 2
     return {
-        "train": {premise: own for premise, own in merged.items() if len(own) == 1},
+        "train": {
+            premise: hypotheses for premise, hypotheses in merged.items() if len(hypotheses) == 1
+        },
         "val": {premise: merged[premise] for premise in several[:half]},
         "test": {premise: merged[premise] for premise in several[half:]},
     }

@@ -3,18 +3,20 @@
 import itertools
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Unpack
 
-from minimtvc.backend import choose_device
+import numpy as np
+
 from minimtvc.course.attention_picture import attention_picture
 from minimtvc.data.shapes import World, shapes_world
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
 from minimtvc.evaluation import score
-from minimtvc.layers.attention import AttentionType
-from minimtvc.layers.through_time import CellType, LoopType
 from minimtvc.runs.config import load_config
 from minimtvc.runs.inference import caption, entail
+from minimtvc.runs.parts import PartKeywords, given_parts
 from minimtvc.runs.run import Run
+from minimtvc.runs.speed import Choice
 from minimtvc.runs.train import train
 
 # METEOR would add ten seconds of Java starting up.
@@ -54,9 +56,7 @@ def demo(
     steps: int | None = None,
     device: str = "auto",
     progress: bool = True,
-    cell: CellType | None = None,
-    attention: AttentionType | None = None,
-    loop: LoopType | None = None,
+    **parts: Unpack[PartKeywords],
 ) -> Demo:
     """Train into `out`, or else into a new folder under runs/. The datasets go in its data/."""
     folder = _unused_folder() if out is None else Path(out)
@@ -64,16 +64,12 @@ def demo(
         raise InputError(f"{folder} already holds a run or its data. Choose another --out.")
     # Refused now, before anything is written:
     config = load_config("shapes", {} if steps is None else {"training.steps": steps})
-    if (cell or attention or loop) and device == "auto":
-        device = "cpu"  # a student's answer is written for NumPy
-    choose_device(device)
+    device = "cpu" if Choice(config, given_parts(parts), device).xp is np else "gpu"
 
     world = shapes_world()
     data = world.save(folder / "data")
     config = load_config(config, {f"data.{task}": path for task, path in data.items()})
-    run = train(
-        config, folder, device=device, progress=progress, cell=cell, attention=attention, loop=loop
-    )
+    run = train(config, folder, device=device, progress=progress, **parts)
 
     references = world.captioning.table("test")
     captions = caption(run, data["captioning"], clips=references, device=device)

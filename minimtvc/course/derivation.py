@@ -38,8 +38,8 @@ class Derivation:
 
     def __repr__(self) -> str:
         rows = [
-            f"{SIGNS[own.verdict][0]} {own.source}" + f"\n      {own.note}" * bool(own.note)
-            for own in self.lines
+            f"{SIGNS[line.verdict][0]} {line.source}" + f"\n      {line.note}" * bool(line.note)
+            for line in self.lines
         ]
         return "\n".join([self._headline(), *rows])
 
@@ -69,12 +69,20 @@ def derive(worksheet: Callable[..., Any], **inputs: Any) -> Derivation:
     """
     definition: Any = ast.parse(textwrap.dedent(inspect.getsource(worksheet))).body[0]
     body = definition.body[ast.get_docstring(definition) is not None :]
-    if odd := [own for own in body if not isinstance(own, ast.Assign | ast.AugAssign | ast.Expr)]:
+    if odd := [
+        statement
+        for statement in body
+        if not isinstance(statement, ast.Assign | ast.AugAssign | ast.Expr)
+    ]:
         raise InputError(
             f"A worksheet takes one assignment on each line, and not: {ast.unparse(odd[0])}"
         )
     start = next(
-        (k for k, own in enumerate(body) if any(name[:2] == "d_" for name in _targets(own))),
+        (
+            k
+            for k, statement in enumerate(body)
+            if any(name[:2] == "d_" for name in _targets(statement))
+        ),
         len(body),
     )
     generator = np.random.default_rng(0)
@@ -100,7 +108,9 @@ class Forward:
         self.values = self.run("", 0)
 
     def run(self, name: str, nudge: Array) -> dict[str, Any]:
-        values = {key: own + nudge if key == name else own for key, own in self.inputs.items()}
+        values = {
+            key: value + nudge if key == name else value for key, value in self.inputs.items()
+        }
         for code in self.codes:
             before = values.get(name)
             exec(code, self.outer, values)
@@ -115,7 +125,7 @@ class Forward:
 
         shape = np.shape(self.values[name])
         nudges = STEP * np.eye(int(np.prod(shape))).reshape(-1, *shape)
-        return np.reshape([(loss(own) - loss(-own)) / (2 * STEP) for own in nudges], shape)
+        return np.reshape([(loss(step) - loss(-step)) / (2 * STEP) for step in nudges], shape)
 
     def advice(self, name: str) -> str:
         """Where the value is used, and which rule brings its gradient back from there."""
@@ -144,11 +154,11 @@ def _verdicts(forward: Forward, lines: list[Any]) -> Iterator[Verdict]:
             exec(_compiled(line), forward.outer, values)
         except Exception as error:
             failure = f"{type(error).__name__}: {error}."
-        later = [target for own in lines[k + 1 :] for target in _targets(own)]
+        later = [target for following in lines[k + 1 :] for target in _targets(following)]
         judged = [
-            own
-            for own in _targets(line)
-            if own[:2] == "d_" and own[2:] in forward.values and own not in later
+            assigned
+            for assigned in _targets(line)
+            if assigned[:2] == "d_" and assigned[2:] in forward.values and assigned not in later
         ]
         if failure and not judged:  # in a helping variable, or in a gradient that is not complete
             yield Verdict("", source, "wrong", failure)
@@ -187,7 +197,7 @@ def _problem(found: Any, true: Array) -> str:
 
 def _targets(line: Any) -> list[str]:
     """The variables that a line assigns to, as a whole or in part."""
-    parts = (part for own in targets_of(line) for part in getattr(own, "elts", [own]))
+    parts = (part for target in targets_of(line) for part in getattr(target, "elts", [target]))
     return [ast.unparse(part).partition("[")[0] for part in parts]
 
 

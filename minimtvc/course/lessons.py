@@ -43,7 +43,9 @@ def relinked(text: str) -> str:
 
 def copy_reference(folder: Path) -> None:
     """The docs, the examples and the source, to read. A file that is there already stays."""
-    sources = {file: file.relative_to(PROJECT) for own in PAGES for file in PROJECT.glob(own)}
+    sources = {
+        file: file.relative_to(PROJECT) for pattern in PAGES for file in PROJECT.glob(pattern)
+    }
     sources |= {
         file: file.relative_to(PACKAGE.parent)
         for file in PACKAGE.rglob("*.py")

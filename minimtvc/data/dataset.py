@@ -1,7 +1,8 @@
 """A dataset folder: `train.tsv`, `val.tsv`, `test.tsv` and `features.h5`, or some of them."""
 
+import logging
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import combinations
 from pathlib import Path
 from typing import Self
@@ -77,6 +78,37 @@ class Dataset:
     def training_clips(self) -> list[str]:
         """Those of the training split or, in a folder with no tables, all of them."""
         return list(self.table("train")) if self.tables else self.require_features().clips
+
+    def only(self, split: str) -> Self | None:
+        """That split and its clips' features. A folder with no tables is all for training."""
+        if not self.tables:
+            return self if split == "train" else None
+        if not (table := self.tables.get(split)):
+            return None
+        features = self.features and self.features.only(table)
+        return replace(self, tables={split: table}, features=features)
+
+    def without_held_out_clips_of(self, other: "Dataset") -> Self:
+        """Less the training clips that are validation or test clips there, whatever their ids."""
+        if self.features is None or other.features is None:
+            return self
+        held_out = {clip for split in SPLITS[1:] for clip in other.tables.get(split, ())}
+        theirs = {other.features.fingerprint(c) for c in other.features.clips if c in held_out}
+        training = set(self.training_clips())
+        clips = (clip for clip in self.features.clips if clip in training)
+        if not (leaks := {clip for clip in clips if self.features.fingerprint(clip) in theirs}):
+            return self
+        found = f"{len(leaks):,} clips of {self.name} are validation or test clips of {other.name}"
+        if leaks == training:
+            raise InputError(f"All {found}, so none is left to train on.")
+        logging.getLogger(__name__).warning("%s, and are left out of training.", found)
+        tables = {
+            split: {clip: texts for clip, texts in table.items() if clip not in leaks}
+            for split, table in self.tables.items()
+        }
+        return replace(
+            self, tables=tables, features=self.features.only({*self.features.clips} - leaks)
+        )
 
     def sentences(self, split: str = "train") -> Iterator[str]:
         """All the text of a split, row by row: the captions, or the premises and hypotheses."""

@@ -12,9 +12,10 @@ import numpy as np
 from minimtvc.backend import Array
 from minimtvc.data.dataset import Dataset
 from minimtvc.data.features import MAX_FRAMES, Features
-from minimtvc.data.vocabulary import END, Vocabulary
+from minimtvc.data.vocabulary import Vocabulary
 from minimtvc.errors import InputError, a_few
 from minimtvc.layers.packing import Pairs, Sequences
+from minimtvc.tokens import END
 
 MAX_WORDS = 30
 

@@ -41,7 +41,7 @@ def open_arrays(path: Path) -> tuple[Mapping[str, Any], dict[str, Any]]:
         files = sorted(path.glob("[!.]*.npy")) if path.is_dir() else [path]
         if not files:
             raise InputError(f"{path} has no features.h5 and no .npy files.")
-        names = [clip_id(own.name) if is_video(own.stem) else own.stem for own in files]
+        names = [clip_id(file.name) if is_video(file.stem) else file.stem for file in files]
         _require_different(names, str(path))
         loaders = [partial(np.load, file, mmap_mode="r") for file in files]
         return OnDemand(dict(zip(names, loaders, strict=True))), {}
@@ -65,7 +65,7 @@ def _by_its_own_ids(arrays: Mapping[str, Any], name: str) -> Mapping[str, Any]:
     """A file of two arrays may be one matrix for all clips, and the list of their ids."""
     if len(arrays) != 2:
         return arrays
-    ids, matrix = sorted(arrays.values(), key=lambda own: getattr(own, "ndim", 0))
+    ids, matrix = sorted(arrays.values(), key=lambda array: getattr(array, "ndim", 0))
     if getattr(ids, "ndim", 0) != 1 or matrix.ndim == 1 or ids.dtype.kind == "f":
         return arrays
     return rows_by_id(matrix, list(map(_text, ids[:])), name)

@@ -2,7 +2,8 @@
 
 import copy
 import hashlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
@@ -46,13 +47,30 @@ class Provenance(NamedTuple):
 
     def require_same(self, other: "Provenance", mine: str, theirs: str) -> None:
         """Features of another backbone or rate mean something else, even at the same width."""
-        for name, own, foreign in zip(self._fields, self, other, strict=True):
-            if None not in (own, foreign) and own != foreign:
+        for name, ours, foreign in zip(self._fields, self, other, strict=True):
+            if None not in (ours, foreign) and ours != foreign:
                 verb = "are" if name == "weights" else "is"
                 raise InputError(
-                    f"The feature {name} {verb} {foreign} in {theirs}, but {own} in {mine}. "
+                    f"The feature {name} {verb} {foreign} in {theirs}, but {ours} in {mine}. "
                     "Use features that were extracted in the same way."
                 )
+
+
+@dataclass(frozen=True, eq=False)
+class _Some(Mapping[str, Any]):
+    arrays: Mapping[str, Any]
+    clips: dict[str, None]
+
+    def __getitem__(self, clip: str) -> Any:
+        if clip not in self.clips:
+            raise KeyError(f"{clip} is in another split")
+        return self.arrays[clip]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self.clips)
+
+    def __len__(self) -> int:
+        return len(self.clips)
 
 
 class Features:
@@ -92,7 +110,9 @@ class Features:
 
     def save(self, path: FilePath) -> None:
         recorded = {"backbone": self.backbone, "fps": self.fps, "weights": self.weights}
-        write_hdf5(Path(path), self.arrays, {name: own for name, own in recorded.items() if own})
+        write_hdf5(
+            Path(path), self.arrays, {name: value for name, value in recorded.items() if value}
+        )
 
     def read_with(self, sampling: Sampling, trim_padding: bool = True) -> Self:
         """The same clips, with another rule for which frames `frames` gives."""
@@ -100,6 +120,14 @@ class Features:
             return self
         other = copy.copy(self)
         other.sampling, other.trim_padding = sampling, trim_padding
+        other._cache, other._cached_bytes = {}, 0
+        return other
+
+    def only(self, clips: Iterable[str]) -> Self:
+        """These clips, with no way to the others."""
+        other, kept = copy.copy(self), set(clips)
+        other.clips = [clip for clip in self.clips if clip in kept]
+        other.arrays = _Some(self.arrays, dict.fromkeys(other.clips))
         other._cache, other._cached_bytes = {}, 0
         return other
 
@@ -147,6 +175,10 @@ class Features:
             frames = self._stored(clip)
             digest.update(f"{clip}{frames.shape}".encode() + frames.tobytes())
         return digest.hexdigest()
+
+    def fingerprint(self, clip: str) -> str:
+        """The same for the same clip under any id, and not for another clip under the same id."""
+        return hashlib.sha256(self._stored(clip).tobytes()).hexdigest()[:12]
 
     def _read(self, clip: str, limit: int) -> Array:
         place, frames = f"{self.name}: clip {clip!r}", self._stored(clip)

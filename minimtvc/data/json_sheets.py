@@ -33,16 +33,16 @@ def parse_json(text: str, name: str) -> Any:
 
 def json_sheet(text: str, name: str) -> Sheet:
     if re.match(r"\s*\{.*\}\s*\n\s*\{", text):  # JSON Lines
-        lines = {f"{name}, line {k}": own for k, own in enumerate(text.split("\n"), start=1)}
-        records = {place: parse_json(own, place) for place, own in lines.items() if own.strip()}
+        lines = {f"{name}, line {k}": line for k, line in enumerate(text.split("\n"), start=1)}
+        records = {place: parse_json(line, place) for place, line in lines.items() if line.strip()}
     else:
         listed = _records(parse_json(text, name), name)
-        records = {f"{name}, entry {k}": own for k, own in enumerate(listed, start=1)}
-    if odd := [place for place, own in records.items() if not isinstance(own, dict)]:
+        records = {f"{name}, entry {k}": record for k, record in enumerate(listed, start=1)}
+    if odd := [place for place, record in records.items() if not isinstance(record, dict)]:
         raise InputError(f'{odd[0]}: expected a record, with a "video_id" and a "caption".')
-    headings = dict.fromkeys(heading for own in records.values() for heading in own)
+    headings = dict.fromkeys(heading for record in records.values() for heading in record)
     columns = [
-        Column(h, role_of(h), [own.get(h, "") for own in records.values()]) for h in headings
+        Column(h, role_of(h), [record.get(h, "") for record in records.values()]) for h in headings
     ]
     return Sheet(list(records), columns)
 
@@ -50,35 +50,42 @@ def json_sheet(text: str, name: str) -> Sheet:
 def _records(content: Any, name: str) -> list[Any]:
     if not isinstance(content, dict):
         listed = content if isinstance(content, list) else [content]
-        return [{"text": own} if isinstance(own, str) else own for own in listed]
+        return [{"text": entry} if isinstance(entry, str) else entry for entry in listed]
     if content and all(key.lower() in SPLIT_NAMES for key in content):
-        parts = [(split, own) for split in content for own in _records(content[split], name)]
-        return [own | {"split": split} if isinstance(own, dict) else own for split, own in parts]
+        parts = [(split, entry) for split in content for entry in _records(content[split], name)]
+        return [
+            entry | {"split": split} if isinstance(entry, dict) else entry for split, entry in parts
+        ]
     for key in LISTS:
         if isinstance(inner := content.get(key), dict) or _dicts_in(inner):
             listing = [
-                own for k in ("videos", "images") if k != key for own in _dicts_in(content.get(k))
+                video
+                for k in ("videos", "images")
+                if k != key
+                for video in _dicts_in(content.get(k))
             ]
             return _joined(_records(inner, name), listing)
     if any(role_of(key) in ("caption", "prediction") for key in content):
-        lengths = {len(own) if isinstance(own, list) else None for own in content.values()}
+        lengths = {len(entry) if isinstance(entry, list) else None for entry in content.values()}
         if len(lengths) == 1 and None not in lengths:  # a list for each column
             rows = zip(*content.values(), strict=True)
             return [dict(zip(content, row, strict=True)) for row in rows]
         return [content]
     return [
-        (own if isinstance(own, dict) else {"caption": own}) | {"clip": key}
-        for key, own in content.items()
+        (entry if isinstance(entry, dict) else {"caption": entry}) | {"clip": key}
+        for key, entry in content.items()
     ]
 
 
 def _dicts_in(items: Any) -> list[dict[str, Any]]:
-    return [own for own in items if isinstance(own, dict)] if isinstance(items, list) else []
+    return [item for item in items if isinstance(item, dict)] if isinstance(items, list) else []
 
 
 def _joined(records: list[Any], videos: list[dict[str, Any]]) -> list[Any]:
     """COCO and MSR-VTT give a video's file name and split in a list of their own."""
-    by_id = {str(own.get(key)): own for key in ("id", "video_id") for own in videos if key in own}
+    by_id = {
+        str(video.get(key)): video for key in ("id", "video_id") for video in videos if key in video
+    }
     for record in _dicts_in(records):
         video = by_id.get(str(record.get("image_id", record.get("video_id"))), {})
         record |= {key: video[key] for key in ("file_name", "split") if key in video}

@@ -7,7 +7,8 @@ from collections import Counter
 from collections.abc import Callable, Iterable
 from typing import Self, TypeAlias
 
-PAD, START, END, UNKNOWN = range(4)
+from minimtvc.tokens import END, PAD, START, UNKNOWN
+
 SPECIAL_WORDS = ("<pad>", "<start>", "<end>", "<unknown>")
 
 # What other systems leave around their sentences.

@@ -3,10 +3,10 @@
 import numpy as np
 
 from minimtvc.backend import Array
-from minimtvc.data.vocabulary import START
 from minimtvc.decoding.hypothesis import EMPTY, Hypothesis, Speaker, allowed_words
 from minimtvc.errors import InputError
 from minimtvc.layers.packing import Sequences
+from minimtvc.tokens import START
 
 MAX_BEAM_WIDTH = 1000
 
@@ -45,10 +45,10 @@ def beam_search(
     if not 1 <= width <= MAX_BEAM_WIDTH:
         raise InputError(f"The beam width must be from 1 to {MAX_BEAM_WIDTH}, not {width}.")
     beams = [Beam(width) for _ in source.lengths]
-    progress, words = speaker.begin(source), np.full(len(beams), START)
+    state, words = speaker.begin(source), np.full(len(beams), START)
     for step in range(max_words):
         # The live hypotheses of all beams go through the model together, one a row.
-        log_p, progress = speaker.advance(progress, words)
+        log_p, state = speaker.advance(state, words)
         log_p = allowed_words(log_p, step)
         rows: list[int] = []
         first = 0
@@ -58,7 +58,7 @@ def beam_search(
                 first += count
         if not rows:
             break
-        progress = speaker.select(progress, np.array(rows))
+        state = speaker.select(state, np.array(rows))
         words = np.array([hypothesis.words[-1] for beam in beams for hypothesis in beam.live])
     return [beam.winner() for beam in beams]
 

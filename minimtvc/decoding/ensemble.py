@@ -24,18 +24,16 @@ class Ensemble:
     def begin(self, source: Sequences) -> list[Any]:
         return [member.begin(source) for member in self.members]
 
-    def advance(self, progress: list[Any], words: Indices) -> tuple[Array, list[Any]]:
-        pairs = zip(self.members, progress, strict=True)
-        log_ps, advanced = zip(*(member.advance(own, words) for member, own in pairs), strict=True)
+    def advance(self, states: list[Any], words: Indices) -> tuple[Array, list[Any]]:
+        pairs = zip(self.members, states, strict=True)
+        log_ps, advanced = zip(*(m.advance(state, words) for m, state in pairs), strict=True)
         if len({log_p.shape for log_p in log_ps}) > 1:
             raise InputError("The members of an ensemble must have the same vocabulary.")
         # log(mean p), without leaving the logarithms, where a small p would round to 0.
         return np.logaddexp.reduce(log_ps) - np.log(len(log_ps)), list(advanced)
 
-    def select(self, progress: list[Any], rows: Indices) -> list[Any]:
-        return [
-            member.select(own, rows) for member, own in zip(self.members, progress, strict=True)
-        ]
+    def select(self, states: list[Any], rows: Indices) -> list[Any]:
+        return [m.select(state, rows) for m, state in zip(self.members, states, strict=True)]
 
 
 @dataclass(frozen=True)
@@ -49,10 +47,10 @@ class Fusion:
     def begin(self, source: Sequences) -> tuple[Any, Any]:
         return self.captioner.begin(source), self.language.begin(source)
 
-    def advance(self, progress: tuple[Any, Any], words: Indices) -> tuple[Array, tuple[Any, Any]]:
-        log_p, described = self.captioner.advance(progress[0], words)
-        log_fluency, read = self.language.advance(progress[1], words)
+    def advance(self, state: tuple[Any, Any], words: Indices) -> tuple[Array, tuple[Any, Any]]:
+        log_p, described = self.captioner.advance(state[0], words)
+        log_fluency, read = self.language.advance(state[1], words)
         return log_softmax(log_p + self.weight * log_fluency), (described, read)
 
-    def select(self, progress: tuple[Any, Any], rows: Indices) -> tuple[Any, Any]:
-        return self.captioner.select(progress[0], rows), self.language.select(progress[1], rows)
+    def select(self, state: tuple[Any, Any], rows: Indices) -> tuple[Any, Any]:
+        return self.captioner.select(state[0], rows), self.language.select(state[1], rows)

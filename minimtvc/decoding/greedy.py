@@ -5,10 +5,10 @@ from collections.abc import Callable
 import numpy as np
 
 from minimtvc.backend import Array, Indices
-from minimtvc.data.vocabulary import END, START
 from minimtvc.decoding.hypothesis import EMPTY, Hypothesis, Speaker, allowed_words
 from minimtvc.errors import InputError
 from minimtvc.layers.packing import Sequences
+from minimtvc.tokens import END, START
 
 
 def greedy(speaker: Speaker, source: Sequences, *, max_words: int = 30) -> list[Hypothesis]:
@@ -41,9 +41,9 @@ def _word_by_word(
 ) -> list[Hypothesis]:
     sentences = [EMPTY] * len(source.lengths)
     unfinished = np.arange(len(sentences))
-    progress, words = speaker.begin(source), np.full(len(sentences), START)
+    state, words = speaker.begin(source), np.full(len(sentences), START)
     for step in range(max_words):
-        log_p, progress = speaker.advance(progress, words)
+        log_p, state = speaker.advance(state, words)
         words = choose(allowed_words(log_p, step))
         for row, (index, word) in enumerate(zip(unfinished, words.tolist(), strict=True)):
             sentences[index] = sentences[index].extend(word, log_p[row, word])
@@ -51,6 +51,6 @@ def _word_by_word(
         if not going_on.size:
             break
         if len(going_on) < len(words):
-            progress = speaker.select(progress, going_on)
+            state = speaker.select(state, going_on)
             unfinished, words = unfinished[going_on], words[going_on]
     return sentences

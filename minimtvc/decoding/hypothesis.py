@@ -5,21 +5,21 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from minimtvc.backend import Array, Indices
-from minimtvc.data.vocabulary import END, PAD, START, UNKNOWN
 from minimtvc.errors import InputError
 from minimtvc.layers.packing import Sequences
+from minimtvc.tokens import END, PAD, START, UNKNOWN
 
 
 class Speaker(Protocol):
-    """A model that says which word may come next. `progress` has a row for each sentence."""
+    """A model that says which word may come next. Its `state` has a row for each sentence."""
 
     def begin(self, source: Sequences, /) -> Any:
-        """Read the sources. Returns the progress before any word."""
+        """Read the sources. Returns the state before any word."""
 
-    def advance(self, progress: Any, words: Indices, /) -> tuple[Array, Any]:
-        """Read one word for each row. Returns log p(next word): (rows, V), and the progress."""
+    def advance(self, state: Any, words: Indices, /) -> tuple[Array, Any]:
+        """Read one word for each row. Returns log p(next word): (rows, V), and the state."""
 
-    def select(self, progress: Any, rows: Indices, /) -> Any:
+    def select(self, state: Any, rows: Indices, /) -> Any:
         """Keep these rows, in this order. A row may be named more than once."""
 
 
@@ -38,6 +38,14 @@ class Hypothesis(NamedTuple):
 
     def extend(self, word: int, log_probability: float) -> "Hypothesis":
         return Hypothesis((*self.words, int(word)), self.log_probability + float(log_probability))
+
+
+class Search(Protocol):
+    """A function like `beam_search`."""
+
+    def __call__(
+        self, speaker: Speaker, source: Sequences, /, *, width: int, max_words: int
+    ) -> list[Hypothesis]: ...
 
 
 EMPTY = Hypothesis((), 0.0)

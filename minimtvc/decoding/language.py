@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from minimtvc.backend import Array
-from minimtvc.data.vocabulary import START
 from minimtvc.decoding.greedy import sample
 from minimtvc.decoding.hypothesis import Speaker
 from minimtvc.layers.packing import Sequences
+from minimtvc.tokens import START
 
 
 def word_log_probabilities(model: Speaker, sentences: Sequence[Sequence[int]]) -> list[Array]:
@@ -17,12 +17,12 @@ def word_log_probabilities(model: Speaker, sentences: Sequence[Sequence[int]]) -
     for first in range(0, len(sentences), 256):
         batch = Sequences.of(sentences[first : first + 256])
         rows = np.arange(len(batch.lengths))
-        progress, previous, steps = model.begin(batch), np.full(len(rows), START), []
+        state, previous, steps = model.begin(batch), np.full(len(rows), START), []
         for words in batch.values:
-            log_p, progress = model.advance(progress, previous)
+            log_p, state = model.advance(state, previous)
             steps.append(log_p[rows, words])
             previous = words
-        found += [own[:n] for own, n in zip(np.transpose(steps), batch.lengths, strict=True)]
+        found += [row[:n] for row, n in zip(np.transpose(steps), batch.lengths, strict=True)]
     return found
 
 

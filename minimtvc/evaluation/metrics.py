@@ -82,11 +82,13 @@ class Scorer:
             logger.warning(
                 "CIDEr-D means nothing for a single clip: it weighs words by rarity among clips."
             )
-        listed = {key: [own] if isinstance(own, str) else own for key, own in references.items()}
+        listed = {
+            key: [texts] if isinstance(texts, str) else texts for key, texts in references.items()
+        }
         tokens = iter(self._tokenized([t for k in listed for t in (predictions[k], *listed[k])]))
         predicted, expected = {}, {}
-        for key, own in listed.items():
-            predicted[key], expected[key] = [next(tokens)], [next(tokens) for _ in own]
+        for key, texts in listed.items():
+            predicted[key], expected[key] = [next(tokens)], [next(tokens) for _ in texts]
         if wordless := [key for key, texts in expected.items() if not texts or not all(texts)]:
             raise InputError(f"A reference for {a_few(wordless)} is missing or has no words.")
         return predicted, expected

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minimtvc import layers
-from minimtvc.data.vocabulary import END
 from minimtvc.layers.packing import Pairs, Sequences
 from minimtvc.models import Architecture, Model
 from minimtvc.models.multitask import TASKS
+from minimtvc.tokens import END
 
 # At the paper's 0.08 an attention gradient can be 1e-13, which no check can tell from zero.
 INIT_RANGE = 0.8
@@ -68,12 +68,28 @@ def layer_examples(seed: int = 0, substitutes: Mapping[type, Any] = {}) -> dict[
     }
 
 
-def graph_examples(seed: int = 0) -> dict[str, Example]:
+def graph_examples(seed: int = 0, **parts: Any) -> dict[str, Example]:
     """Each task with attention and without, with dropout on."""
     generator, examples = np.random.default_rng(seed), {}
     for attention, suffix in ((True, ""), (False, ", no attention")):
-        model = Model(replace(TINY, attention=attention), seed=seed, dtype=float)
+        model = Model(replace(TINY, attention=attention), seed=seed, dtype=float, **parts)
         for task in TASKS:
             arguments = (tiny_batch(task, generator), layers.Dropout(0.25, seed))
             examples[task + suffix] = Example(model.tasks[task], arguments)
     return examples
+
+
+def part_examples(kind: str, make: Any, seed: int = 0) -> dict[str, Example]:
+    """A user's part by itself, where a cause is easiest to find, and then inside a captioner."""
+    generator, init = np.random.default_rng([seed, 2]), layers.Init(seed, INIT_RANGE)
+    packing, H = layers.Packing([2, 4, 1]), 4
+    x, h = generator.normal(size=(7, 2 * H)), generator.normal(size=(3, H))
+    alone = {
+        "cell": lambda: Example(layers.Recurrent(2 * H, H, init, make), (x, packing)),
+        "attention": lambda: Example(make(2 * H, H, init), (h, x, packing)),
+        "encoder": lambda: Example(make(2 * H, 2 * H, init), (x, packing)),
+    }
+    sizes = replace(TINY, embedding_size=2 * H, hidden_size=H)
+    graph = Model(sizes, ["captioning"], seed=seed, dtype=float, **{kind: make}).tasks["captioning"]
+    inside = Example(graph, (tiny_batch("captioning", generator), layers.Dropout(0)))
+    return ({kind: alone[kind]()} if kind in alone else {}) | {f"{kind}, in a captioner": inside}

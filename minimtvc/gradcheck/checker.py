@@ -162,8 +162,8 @@ def _judge(case: Case, name: str) -> Finding:
     if _has_no_effect(case, name):
         return Finding("right", note="Zero, as it should be: the output does not depend on it.")
     if any(
-        own.dtype.kind == "f" and own.itemsize < 8
-        for own in reachable_arrays(case.subject.forward().cache)
+        array.dtype.kind == "f" and array.itemsize < 8
+        for array in reachable_arrays(case.subject.forward().cache)
     ):
         note = "The forward pass computes in float32, whose rounding drowns what is measured. "
         return Finding("inconclusive", note=note + "Let it keep the dtype of its inputs.")

@@ -107,10 +107,10 @@ class BackwardTrace:
 
         # By event: those of its arrays that are gradients, and so change with d_output.
         self.gradients = [
-            [a for a, b in zip(own.marks, doubled.marks, strict=True) if a != b]
-            for own, doubled in zip(events, self.program.run(scale=2).events, strict=True)
+            [a for a, b in zip(event.marks, doubled.marks, strict=True) if a != b]
+            for event, doubled in zip(events, self.program.run(scale=2).events, strict=True)
         ]
-        sizes = {own.size for marks in self.gradients for own in marks}
+        sizes = {mark.size for marks in self.gradients for mark in marks}
         self.prints = Fingerprints(
             self.program.functions, lambda: float(subject.output() @ upstream), sizes
         )
@@ -168,30 +168,30 @@ class BackwardTrace:
                 signs = [is_copy, self._belies_its_name(site)] if before else []
                 penalty -= [0, 0.7, 1.1][sum(signs)]
             suspects.append(Suspect(site, event, penalty))
-        return sorted(suspects, key=lambda own: own.penalty)[:MAX_SUSPECTS]
+        return sorted(suspects, key=lambda suspect: suspect.penalty)[:MAX_SUSPECTS]
 
     def _named_after(self, site: int) -> list[Fingerprint] | None:
         """For a site called d_x: its matches with the forward pass's x. None if there is no x."""
-        marks = [own for k in self.visits[site] for own in self.gradients[k]]
+        marks = [mark for k in self.visits[site] for mark in self.gradients[k]]
         name = re.sub(r"^(grad_?|d_?)", "", self.sites[site].name)
         if not marks or name == self.sites[site].name:
             return None
-        if all(own.text != name for own in self.prints.by_size[marks[0].size]):
+        if all(found.text != name for found in self.prints.by_size[marks[0].size]):
             return None
-        return [own for mark in marks for own in self.prints.find(mark) if own.text == name]
+        return [found for mark in marks for found in self.prints.find(mark) if found.text == name]
 
     def _belies_its_name(self, site: int) -> bool:
         return self._named_after(site) == [] or self._is_only_a_share(site)
 
     def _is_only_a_share(self, site: int) -> bool:
         """Is it the last word on d_x, and yet only a part of x's gradient?"""
-        own, matches = self.sites[site], self._named_after(site)
+        place, matches = self.sites[site], self._named_after(site)
         alike = [
             other
             for other in self.sites
-            if (other.function, other.name) == (own.function, own.name)
+            if (other.function, other.name) == (place.function, place.name)
         ]
-        is_final = alike[-1] is own and isinstance(own.statement, ast.Assign)
+        is_final = alike[-1] is place and isinstance(place.statement, ast.Assign)
         return bool(is_final and matches and not any(match.is_whole for match in matches))
 
     def incomplete_input(self, event: int) -> int | None:
@@ -211,8 +211,8 @@ class BackwardTrace:
         self, event: int, edit: Edit | None = None, mended: Sequence[Mark] = ()
     ) -> Location:
         site, visits = self.sites[self.site_at(event)], self.visits[self.site_at(event)]
-        marks = mended or [own for k in visits if k in self.right for own in self.gradients[k]]
-        matches = [own for mark in marks for own in self.prints.find(mark) if own.is_whole]
+        marks = mended or [found for k in visits if k in self.right for found in self.gradients[k]]
+        matches = [found for mark in marks for found in self.prints.find(mark) if found.is_whole]
         named = _likeliest(site, matches) if mended or edit is None else None
         verdicts = defaultdict(set)
         for k in range(event if self.first_wrong is None else min(event, self.first_wrong)):
@@ -225,14 +225,16 @@ class BackwardTrace:
         steps = [
             f"{n} = {variables[n]}" for n in site.loop_variables if type(variables.get(n)) is int
         ]
-        right_lines = [line for line, own in verdicts.items() if own == {True}]
-        computing = (self.sites[self.site_at(k)] for k, own in enumerate(self.gradients) if own)
-        lines = {own.node.lineno for own in computing if own.function is site.function}
+        right_lines = [line for line, passed in verdicts.items() if passed == {True}]
+        computing = (
+            self.sites[self.site_at(k)] for k, prints in enumerate(self.gradients) if prints
+        )
+        lines = {other.node.lineno for other in computing if other.function is site.function}
         return _location(
             site,
             edit,
             right_lines,
-            progress=len(right_lines) / max(len(lines), 1),
+            share_right=len(right_lines) / max(len(lines), 1),
             gradient_of=named and (named.text, named.line),
             step=", ".join(steps) if event == self.first_wrong else "",
         )
@@ -247,7 +249,9 @@ def _backward_program(subject: Subject, upstream: Array, report: Report) -> Prog
     # One cache of plain arrays can serve every run, unless backward writes on it.
     kept, plain = subject.forward().cache, np.ndarray | np.generic | float | int
     can_be_kept = all(isinstance(leaf, plain) for leaf in leaves(kept).values())
-    can_be_kept &= not subject.is_strict and not any("its cache" in own for own in report.remarks)
+    can_be_kept &= not subject.is_strict and not any(
+        "its cache" in remark for remark in report.remarks
+    )
     if can_be_kept:
         kept = copy.deepcopy(kept)
         for array in reachable_arrays(kept):
@@ -278,7 +282,7 @@ def locate_forward(forward: Callable[[], Any], expected: Any) -> Location | None
     ]
 
     def score(results: dict[str, Any]) -> int:
-        return all(_agree(results.get(name), own) for name, own in truth.items())
+        return all(_agree(results.get(name), true) for name, true in truth.items())
 
     found = program.best_edit(suspects, score, 1, lambda _: False)
     return found and _location(program.sites[found.suspect.site], found.edit, mends_all=True)
@@ -299,10 +303,10 @@ def _likeliest(site: Site, candidates: list[Fingerprint]) -> Fingerprint | None:
     """One value can have several names. Take that which is most like the gradient's own name."""
     name = site.name.removeprefix("the entry ").strip("'")
 
-    def likeness(own: Fingerprint) -> tuple[bool, float]:
-        if own.text.isidentifier():
-            return True, difflib.SequenceMatcher(None, name, own.text).ratio()
-        return False, len(own.text)  # the whole of a sum, and not one of its terms
+    def likeness(match: Fingerprint) -> tuple[bool, float]:
+        if match.text.isidentifier():
+            return True, difflib.SequenceMatcher(None, name, match.text).ratio()
+        return False, len(match.text)  # the whole of a sum, and not one of its terms
 
     return max(candidates, key=likeness, default=None)
 

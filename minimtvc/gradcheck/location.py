@@ -21,7 +21,7 @@ class Location:
     slip: str | None = None  # a key of SLIPS, if an edit of that kind was seen to mend the line
     detail: str = ""
     mends_all: bool = False  # that one edit makes everything right
-    progress: float = 0.0  # the share of the function's lines of gradients that are right
+    share_right: float = 0.0  # the share of the function's lines of gradients that are right
 
     @property
     def kind(self) -> str:

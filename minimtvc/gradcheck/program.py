@@ -73,7 +73,7 @@ class Program:
         if not self.base.events or self.base.results != self.results():
             raise Untraceable
         self.spent = 0
-        self.computed = {round(own.product, 9) for e in self.base.events for own in e.marks}
+        self.computed = {round(mark.product, 9) for e in self.base.events for mark in e.marks}
 
     def results(self, begin: Callable[[], None] = lambda: None, scale: float = 1) -> Results:
         found = self.call(begin, scale)
@@ -109,7 +109,7 @@ class Program:
             return set(), set()
         pairs = enumerate(zip(self.base.events, other.events, strict=False))
         results = {
-            name for name, own in self.base.results.items() if other.results.get(name) != own
+            name for name, result in self.base.results.items() if other.results.get(name) != result
         }
         return {k for k, (a, b) in pairs if a != b and k not in disturbed}, results
 
@@ -138,8 +138,8 @@ class Program:
             visits[event.site].append(k)
         # Two edits can agree at one visit of a line, so its first and last are tried as well.
         tried = [
-            dict.fromkeys([own.event, visits[own.site][0], visits[own.site][-1]])
-            for own in suspects
+            dict.fromkeys([suspect.event, visits[suspect.site][0], visits[suspect.site][-1]])
+            for suspect in suspects
         ]
         kept = {k for events in tried for k in events}
         once, twice = (self.run(scale, kept=kept).snapshots for scale in (1, 2))
@@ -181,7 +181,7 @@ class Program:
         doubt = 1.0 if makes_gradient and suspect.penalty else 0.4
         # People use what they compute. A variable that nothing reads points at a slip.
         loads = _loads(site.function.node)
-        computed = {own.name for own in self.sites if own.function is site.function}
+        computed = {other.name for other in self.sites if other.function is site.function}
         unused = {name for name in moments[-1][0].variables if not loads[name]}
         only_here = {name for name, n in _loads(site.node).items() if n == loads[name]} & computed
 
@@ -191,7 +191,9 @@ class Program:
             return suspect.penalty + max(cost, CHEAPEST)
 
         seen, waiting = {original}, list[tuple[float, int, Trial]]()
-        ranked = sorted(((rank(edit), edit) for edit in edits(site, scope)), key=lambda own: own[0])
+        ranked = sorted(
+            ((rank(edit), edit) for edit in edits(site, scope)), key=lambda pair: pair[0]
+        )
         for number, (place, edit) in enumerate(ranked):
             while waiting and waiting[0][0] <= place:
                 yield heapq.heappop(waiting)[::2]
@@ -200,17 +202,17 @@ class Program:
                 heapq.heappush(waiting, (place + 0.2, number, Trial(suspect, edit, ())))
                 continue
             identity, marks = outcome(edit.text)
-            is_same_size = [own.size for own in marks] == [own.size for own in before]
+            is_same_size = [mark.size for mark in marks] == [mark.size for mark in before]
             if identity in seen or None in identity or not (is_same_size or edit.cost <= 1.2):
                 continue
             seen.add(identity)
             # The likeliest edit makes a true gradient that the pass has not computed anywhere.
-            true = [own for own in marks if is_gradient(own)]
+            true = [mark for mark in marks if is_gradient(mark)]
             if true or edit.cost < 2.5:
-                is_new = any(round(own.product, 9) not in self.computed for own in true)
+                is_new = any(round(mark.product, 9) not in self.computed for mark in true)
                 delay = 0 if is_new else 0.5 if true else doubt
                 heapq.heappush(waiting, (place + delay, number, Trial(suspect, edit, marks)))
-        yield from (own[::2] for own in sorted(waiting))
+        yield from (entry[::2] for entry in sorted(waiting))
 
 
 def _loads(root: ast.AST) -> Counter[str]:

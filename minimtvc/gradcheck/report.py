@@ -106,7 +106,9 @@ class Report:
             lines += textwrap.wrap(
                 self._explanation(finding), 96, initial_indent=" " * 6, subsequent_indent=" " * 6
             )
-        return "\n".join([*lines, *(textwrap.fill(f"Remark: {own}", 96) for own in self.remarks)])
+        return "\n".join(
+            [*lines, *(textwrap.fill(f"Remark: {remark}", 96) for remark in self.remarks)]
+        )
 
     def _repr_html_(self) -> str:
         rows = [f'<p><b style="color:{COLOURS[self.verdict]}">{escape(self._headline())}</b></p>']
@@ -122,11 +124,13 @@ class Report:
             )
             style = "text-align:left;vertical-align:top;max-width:44em"
             rows += ["<tr>", *(f'<td style="{style}">{cell}</td>' for cell in cells), "</tr>"]
-        return "".join([*rows, "</table>", *(f"<p>{escape(own)}</p>" for own in self.remarks)])
+        return "".join(
+            [*rows, "</table>", *(f"<p>{escape(remark)}</p>" for remark in self.remarks)]
+        )
 
     def _explanation(self, finding: Finding) -> str:
         """Beside a line, each cause is told once, and one that is unknown not at all."""
-        first = next(own for own in self.findings.values() if own.cause == finding.cause)
+        first = next(other for other in self.findings.values() if other.cause == finding.cause)
         is_noise = finding.cause == "unknown" or (finding.cause and first is not finding)
         return "" if self.location and is_noise else finding.explanation
 

@@ -28,8 +28,8 @@ class Snapshot(NamedTuple):
                 return copy.deepcopy(leaf)
             return leaf.copy() if isinstance(leaf, np.ndarray) else leaf
 
-        own = map_leaves(kept, dict(variables))
-        return cls(own, {"np": np} | site.function.live.__globals__ | own)
+        copies = map_leaves(kept, dict(variables))
+        return cls(copies, {"np": np} | site.function.live.__globals__ | copies)
 
 
 def evaluate(text: str, snapshot: Snapshot) -> Any:
@@ -51,7 +51,7 @@ def scope_of(site: Site, moments: list[tuple[Snapshot, Snapshot]]) -> Scope:
 
     @functools.cache
     def value_of(text: str) -> Value | None:
-        pairs = [[evaluate(text, own) for own in pair] for pair in moments]
+        pairs = [[evaluate(text, scope) for scope in pair] for pair in moments]
         first = pairs[0][0] if pairs[0][0] is not None else pairs[-1][0]
         if (
             not isinstance(first, np.ndarray | np.floating | float)
@@ -88,13 +88,19 @@ def scope_of(site: Site, moments: list[tuple[Snapshot, Snapshot]]) -> Scope:
     values: dict[Any, Value] = {}
     for value in filter(None, map(value_of, dict.fromkeys(texts))):
         if not value.text.endswith(".T"):
-            content = tuple(np.asarray(evaluate(value.text, own)).tobytes() for own, _ in moments)
+            content = tuple(
+                np.asarray(evaluate(value.text, moment)).tobytes() for moment, _ in moments
+            )
             values.setdefault((value.shape, content), value)
     return Scope(
         values=list(values.values())[:MAX_VALUES],
         integers=[name for name, held in variables.items() if type(held) is int],
         iterables=[name for name, held in variables.items() if isinstance(held, range | list)],
-        indices=[own for own in dict.fromkeys(texts) if _is_index(evaluate(own, moments[-1][0]))],
+        indices=[
+            written
+            for written in dict.fromkeys(texts)
+            if _is_index(evaluate(written, moments[-1][0]))
+        ],
         containers=[
             name
             for name, held in variables.items()
@@ -130,9 +136,9 @@ def _call_patterns(site: Site, snapshot: Snapshot) -> set[str]:
             is_helper = isinstance(snapshot.namespace.get(node.func.id), FunctionType)
             if is_helper and not node.func.id.endswith(("forward", "backward")):
                 rest = [
-                    ast.unparse(own).rpartition(".")[2]
-                    for own in node.args[1:]
-                    if isinstance(own, ast.Name | ast.Attribute)
+                    ast.unparse(argument).rpartition(".")[2]
+                    for argument in node.args[1:]
+                    if isinstance(argument, ast.Name | ast.Attribute)
                 ]
                 rests = [
                     rest,
@@ -142,7 +148,7 @@ def _call_patterns(site: Site, snapshot: Snapshot) -> set[str]:
                         if rest and is_integer_array(held)
                     ),
                 ]
-                patterns |= {f"{node.func.id}({', '.join(['{}', *own])})" for own in rests}
+                patterns |= {f"{node.func.id}({', '.join(['{}', *rest])})" for rest in rests}
     return patterns
 
 

@@ -66,7 +66,7 @@ SLOPES = {
     "(1 - {0} ** 2)": "the slope of a tanh whose output is {0}",
     "(1 - np.tanh({0}) ** 2)": "the slope of a tanh whose input is {0}",
 }
-FACTORS = {own: own for own in ("{0}", "(1 - {0})", "(1 / {0})", "(1 / (1 - {0}))")}
+FACTORS = {pattern: pattern for pattern in ("{0}", "(1 - {0})", "(1 / {0})", "(1 / (1 - {0}))")}
 
 
 def edits(site: Site, scope: Scope) -> Iterator[Edit]:
@@ -171,25 +171,26 @@ def _node_changes(root: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, list
         elif node is root:
             text = ast.unparse(node)
             changes += [
-                (own, "wrong_order", "", 1)
-                for own in (f"reversed({text})", f"({text})[::-1]", f"reversed(list({text}))")
+                (rewritten, "wrong_order", "", 1)
+                for rewritten in (f"reversed({text})", f"({text})[::-1]", f"reversed(list({text}))")
             ]
         if isinstance(node, ast.Name) and node.id in scope.integers:
             changes += [
-                (own, "wrong_value", f"Look again at {node.id}.", 1) for own in scope.integers
+                (rewritten, "wrong_value", f"Look again at {node.id}.", 1)
+                for rewritten in scope.integers
             ]
         elif isinstance(node, ast.Call) and ast.unparse(node.func) == "range":
-            changes += [(own, "wrong_value", "", 1.2) for own in scope.iterables]
+            changes += [(rewritten, "wrong_value", "", 1.2) for rewritten in scope.iterables]
         elif isinstance(node, ast.Constant) and type(node.value) in (int, float):
             changes += [
-                (own, "wrong_value", f"Look again at the {node.value!r}.", 1.3)
-                for own in ("0", "1", "2", "-np.inf")
+                (rewritten, "wrong_value", f"Look again at the {node.value!r}.", 1.3)
+                for rewritten in ("0", "1", "2", "-np.inf")
             ]
         elif isinstance(node, ast.Name) and node.id in scope.iterables:
             changes.append((f"{node.id}[::-1]", "wrong_order", f"Look again at {node.id}.", 0.9))
         elif isinstance(node, ast.Name):  # such as one direction's cache for the other's
-            alike = (own for own in scope.containers if node.id in scope.containers)
-            changes += [(own, "wrong_value", f"Look again at {node.id}.", 1) for own in alike]
+            alike = (other for other in scope.containers if node.id in scope.containers)
+            changes += [(other, "wrong_value", f"Look again at {node.id}.", 1) for other in alike]
         yield node, changes
         if isinstance(node, ast.Subscript):
             yield from _index_changes(node.slice, scope)
@@ -207,7 +208,8 @@ def _small_changes(node: ast.expr) -> Iterator[Change]:
         for kept, dropped in ((a, node.right), (b, node.left)):
             yield kept, slip, f"Look again at {ast.unparse(dropped)}.", 1
         yield from (
-            (own, "wrong_operation", "Check its brackets.", 1.1) for own in _regrouped(node)
+            (rewritten, "wrong_operation", "Check its brackets.", 1.1)
+            for rewritten in _regrouped(node)
         )
         for sign in "+-*/":
             yield f"{a} {sign} {b}", "wrong_operation", f"Look again at {ast.unparse(node)}.", 1.2
@@ -218,7 +220,9 @@ def _small_changes(node: ast.expr) -> Iterator[Change]:
             text = f"{ast.unparse(node.left)} {sign} {ast.unparse(node.comparators[0])}"
             yield text, "wrong_index", f"Look again at {ast.unparse(node)}.", 1
     elif isinstance(node, ast.IfExp):
-        yield from ((ast.unparse(own), "wrong_value", "", 1.2) for own in (node.body, node.orelse))
+        yield from (
+            (ast.unparse(branch), "wrong_value", "", 1.2) for branch in (node.body, node.orelse)
+        )
     elif isinstance(node, ast.Call):
         yield from _call_changes(node)
 
@@ -244,7 +248,10 @@ def _call_changes(node: ast.Call) -> Iterator[Change]:
             other = ast.Name(new.join(name.rsplit(old, 1)))
             yield text_with(node, {node.func: other}), "wrong_operation", f"Is {old} right here?", 1
     if name.endswith(("sum", "mean", "max", "concatenate", "stack", "split")):
-        for argument in (*node.args, *(own.value for own in node.keywords if own.arg == "axis")):
+        for argument in (
+            *node.args,
+            *(keyword.value for keyword in node.keywords if keyword.arg == "axis"),
+        ):
             if ast.unparse(argument).lstrip("-").isdecimal():
                 for axis in (0, 1, 2, -1):
                     yield text_with(node, {argument: ast.Constant(axis)}), "wrong_axis", "", 1
@@ -269,7 +276,7 @@ def _respellings(subscripts: str) -> Iterator[str]:
     changes = [{i: letters[j], j: letters[i]} for i, j in pairs]
     changes += [{k: letter} for k in letters for letter in sorted(set(letters.values()))]
     for change in changes:
-        yield "".join(change.get(k, own) for k, own in enumerate(subscripts))
+        yield "".join(change.get(k, letter) for k, letter in enumerate(subscripts))
 
 
 def _index_changes(index: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, list[Change]]]:
@@ -285,23 +292,31 @@ def _index_changes(index: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, li
                 "1:",
                 "::-1",
                 *scope.slices,
-                *(f"np.arange({n})" for own in scope.values for n in own.shape[:1] if text == ":"),
+                *(
+                    f"np.arange({n})"
+                    for known in scope.values
+                    for n in known.shape[:1]
+                    if text == ":"
+                ),
                 *scope.indices,
             ]
-            yield node, [(own, "wrong_index", detail, 1) for own in slices]
+            yield node, [(rewritten, "wrong_index", detail, 1) for rewritten in slices]
             for bound in filter(None, (node.lower, node.upper)):
                 yield from _index_changes(bound, scope)
         else:
             near = [f"{text} + 1", f"{text} - 1", "0", "-1", "1", f"-1 - ({text})", *scope.integers]
             yield (
                 node,
-                [(own, "wrong_index", detail, 1 if k < 2 else 1.3) for k, own in enumerate(near)],
+                [
+                    (rewritten, "wrong_index", detail, 1 if k < 2 else 1.3)
+                    for k, rewritten in enumerate(near)
+                ],
             )
 
 
 def _array_changes(node: ast.expr, value: Value, scope: Scope) -> Iterator[Change]:
     text, again = f"({value.text})", f"Look again at {value.text}."
-    for other in (own for own in scope.values if own.shape == value.shape):
+    for other in (known for known in scope.values if known.shape == value.shape):
         is_alike = other.is_gradient == value.is_gradient
         if isinstance(node, ATOMS):
             yield other.text, "wrong_value", again, 1.1 if is_alike else 1.5
@@ -349,7 +364,7 @@ def _array_changes(node: ast.expr, value: Value, scope: Scope) -> Iterator[Chang
 
 def _factor_changes(node: ast.expr, product: Value, scope: Scope, extra: float) -> Iterator[Change]:
     factors = _factors(node)
-    text = " * ".join(f"({ast.unparse(own)})" for own in factors)
+    text = " * ".join(f"({ast.unparse(factor)})" for factor in factors)
     cached = [value for value in scope.values if not value.is_gradient]
     fitting = [value for value in cached if _fits(value.shape, product.shape)]
     for value in cached:
@@ -373,11 +388,13 @@ def _factor_changes(node: ast.expr, product: Value, scope: Scope, extra: float) 
         yield f"{text} * {constant}", "missing_factor", "It is a constant.", 1.8 + extra
 
     # Take out all the factors that are made of one value, as a slope is, and put in a slope.
-    made_of = {own: _atoms(own, scope) for own in factors}
-    for used in dict.fromkeys(own for own in made_of.values() if len(own) == 1):
+    made_of = {factor: _atoms(factor, scope) for factor in factors}
+    for used in dict.fromkeys(atoms for atoms in made_of.values() if len(atoms) == 1):
         (name,) = used
-        rest = "".join(f"({ast.unparse(own)}) * " for own in factors if made_of[own] != used)
-        if sum(made_of[own] == used for own in factors) > 1:
+        rest = "".join(
+            f"({ast.unparse(factor)}) * " for factor in factors if made_of[factor] != used
+        )
+        if sum(made_of[factor] == used for factor in factors) > 1:
             yield f"{rest}1", "extra_factor", f"Look again at the factors made of {name}.", 1.2
         for value, pattern in itertools.product(fitting, SLOPES):
             same = value.text == name
@@ -392,8 +409,8 @@ def _factor_changes(node: ast.expr, product: Value, scope: Scope, extra: float) 
 def _term_changes(value: Value, scope: Scope, is_root: bool, is_formula: bool) -> Iterator[Change]:
     detail = "A value has several uses in the forward pass, and one use's gradient is left out."
     text = f"({value.text})"
-    gradients = [own for own in scope.values if own.is_gradient]
-    cached = [own for own in scope.values if not own.is_gradient]
+    gradients = [value for value in scope.values if value.is_gradient]
+    cached = [value for value in scope.values if not value.is_gradient]
     for other in scope.values:
         if other.is_gradient == value.is_gradient and _fits(other.shape, value.shape):
             for sign in "+-":

@@ -207,5 +207,5 @@ class LayerSubject(Subject):
 
     def _copies(self, inputs: dict[str, Any]) -> dict[str, Any]:
         # The weights are copies already, and a full-size model's are too large to copy again.
-        own = {name: value for name, value in inputs.items() if name not in self.parameters}
-        return inputs | super()._copies(own)
+        arguments = {name: value for name, value in inputs.items() if name not in self.parameters}
+        return inputs | super()._copies(arguments)

@@ -35,9 +35,9 @@ class Function:
         inner = f"{head}{uses}\n{body}".replace("\n", "\n ")
         outer = compile(f"def _({', '.join(free)}):\n {inner}", "<traced>", "exec").co_consts[0]
         return next(
-            own
-            for own in outer.co_consts
-            if isinstance(own, CodeType) and own.co_name == self.node.name
+            constant
+            for constant in outer.co_consts
+            if isinstance(constant, CodeType) and constant.co_name == self.node.name
         )
 
 
@@ -65,10 +65,12 @@ def functions_run_by(call: Callable[[], object]) -> list[Function]:
     def within(code: CodeType, *folders: Path) -> bool:
         return any(map(Path(code.co_filename).is_relative_to, folders))
 
-    own = [code for code in codes if not within(code, PACKAGE, *INSTALLED) and _has_source(code)]
-    own = own or [code for code in codes if within(code, PACKAGE / "layers", PACKAGE / "models")]
-    nested = {inner for code in own for inner in code.co_consts if isinstance(inner, CodeType)}
-    outermost = [code for code in own if code not in nested]
+    theirs = [code for code in codes if not within(code, PACKAGE, *INSTALLED) and _has_source(code)]
+    theirs = theirs or [
+        code for code in codes if within(code, PACKAGE / "layers", PACKAGE / "models")
+    ]
+    nested = {inner for code in theirs for inner in code.co_consts if isinstance(inner, CodeType)}
+    outermost = [code for code in theirs if code not in nested]
     holders = gc.get_referrers(*outermost) if outermost else []
     live = [
         f for code in outermost for f in holders if type(f) is FunctionType and f.__code__ is code
@@ -88,7 +90,7 @@ def _parsed(live: FunctionType) -> Function | None:
         is_named = isinstance(node, ast.FunctionDef) and node.name == code.co_name
         if (
             is_named
-            and min(own.lineno for own in (node, *node.decorator_list)) == code.co_firstlineno
+            and min(start.lineno for start in (node, *node.decorator_list)) == code.co_firstlineno
         ):
             node.decorator_list = []
             node.body = node.body[ast.get_docstring(node) is not None :] or node.body
@@ -120,7 +122,7 @@ def places(root: ast.AST) -> Iterator[tuple[Any, Callable[[Any], None]]]:
             elif isinstance(value, list):
                 for k, item in enumerate(value):
                     if isinstance(item, ast.AST):
-                        yield item, lambda new, own=value, k=k: own.__setitem__(k, new)  # type: ignore[misc]
+                        yield item, lambda new, holder=value, k=k: holder.__setitem__(k, new)  # type: ignore[misc]
 
 
 def text_with(root: ast.AST, changes: Mapping[Any, Any]) -> str:
@@ -187,7 +189,7 @@ def with_forward_taps(functions: list[Function]) -> tuple[dict[Function, CodeTyp
             if isinstance(node, ast.For):
                 node.body[:0] = rebound(_stored([node.target]), node.lineno)
             if isinstance(node, ast.FunctionDef):
-                names = [own.arg for own in (*node.args.args, *node.args.kwonlyargs)]
+                names = [argument.arg for argument in (*node.args.args, *node.args.kwonlyargs)]
                 node.body[:0] = rebound(names, node.lineno)
             return node
 
@@ -241,11 +243,11 @@ def with_sites(functions: list[Function]) -> tuple[dict[Function, CodeType], lis
     sites: list[Site] = []
     codes = {}
     for function in functions:
-        own = list(_sites(function, function.node, ()))
+        found = list(_sites(function, function.node, ()))
         variables = ast.Call(ast.Name("locals"), [], [])
-        hooks = {s.node: _hooked(len(sites) + k, s.node, variables) for k, s in enumerate(own)}
+        hooks = {s.node: _hooked(len(sites) + k, s.node, variables) for k, s in enumerate(found)}
         codes[function] = function.compiled(text_with(function.node, hooks))
-        sites += own
+        sites += found
     return codes, sites
 
 

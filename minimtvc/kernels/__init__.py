@@ -1,10 +1,10 @@
-"""Everything that exists only to make a GPU fast. Nothing here changes the mathematics.
+"""Faster parts. Each has the interface of a plain one, and none changes the mathematics.
 
-`f * c + i * g` is three GPU calls, and the host takes longer to make a call than the GPU takes to
-answer it. A fused twin does the same arithmetic in one call, and a replay makes one call of a whole
-forward and backward pass. attach.py lists all that is replaced.
+For a CPU there are `SlabWeight`, `BlockedAdam` and `shared_search`, which call the plain
+arithmetic. For a GPU there are fused parts, which do it again in fewer calls, and `Replayed`.
+Nothing here puts itself in anything's place: minimtvc/runs/speed.py chooses, and passes them in.
 """
 
-from minimtvc.kernels.twin import Elementwise, Twin, twinned
+from minimtvc.kernels.fusing import Elementwise, Twin, twinned
 
 __all__ = ["Elementwise", "Twin", "twinned"]

@@ -7,7 +7,7 @@ import os
 from ctypes import byref, c_double, c_float, c_longlong, c_size_t, c_void_p
 from typing import Any, NamedTuple
 
-from minimtvc.backend import Array, array_module
+from minimtvc.backend import Array
 
 WORKSPACE_BYTES = 2**25  # what NVIDIA recommends for its largest cards
 AS_IT_IS, TRANSPOSED = 0, 1
@@ -59,7 +59,7 @@ class Blas:
     """Products on one stream."""
 
     def __init__(self, stream: Any) -> None:
-        self.handle = c_void_p()
+        self.stream, self.handle = stream, c_void_p()
         _call("cublasCreate_v2", byref(self.handle))
         _call("cublasSetStream_v2", self.handle, c_void_p(stream.ptr))
         precision = TF32 if os.environ.get("CUPY_TF32") == "1" else FULL_PRECISION
@@ -70,18 +70,18 @@ class Blas:
         place = c_void_p(workspace.data.ptr), c_size_t(workspace.size)
         _call("cublasSetWorkspace_v2", self.handle, *place)
 
-    def product(self, a: Array, b: Array) -> Array:
+    def product(self, xp: Any, a: Array, b: Array) -> Array:
         """Of vectors, matrices, or stacks of matrices."""
         if b.ndim == 1:
-            return self.product(a, b[:, None])[..., 0]
+            return self.product(xp, a, b[:, None])[..., 0]
         if a.ndim == 1:
-            return self.product(a[None], b)[..., 0, :]
+            return self.product(xp, a[None], b)[..., 0, :]
         (rows, inner), columns = a.shape[-2:], b.shape[-1]
         stack = a.shape[:-2] or b.shape[:-2]
         fits = b.shape[-2] == inner and b.shape[:-2] in (stack, ()) and len(stack) < 2
         if not fits or a.dtype != b.dtype:
             raise ValueError(f"cannot multiply {a.dtype} {a.shape} by {b.dtype} {b.shape}")
-        c = array_module(a).empty((*stack, rows, columns), a.dtype)
+        c = xp.empty((*stack, rows, columns), a.dtype)
         # cuBLAS reads by columns, and so sees every matrix transposed: c.T = b.T @ a.T.
         first, second, result = Operand.of(b), Operand.of(a), Operand.of(c)
         name, number = BY_TYPE[a.dtype.name]

@@ -1,14 +1,8 @@
 """A batch on the GPU, laid out so that the calls of a step depend only on its padded shape."""
 
-import functools
-from collections.abc import Sequence
-
 from minimtvc.backend import Array, Indices, array_module
-from minimtvc.kernels.twin import Elementwise, may_fuse
 from minimtvc.layers import Packing
 from minimtvc.layers.packing import Sequences
-
-JOINED_AT_ONCE = 16  # arrays; a kernel's arguments must fit in 4 KB
 
 
 class Grid(Packing):
@@ -40,27 +34,3 @@ class Grid(Packing):
 class GridSequences(Sequences):
     def packing(self) -> Packing:
         return Grid(self.lengths, len(self.values))
-
-
-def is_even_run(arrays: Sequence[Array]) -> bool:
-    """Are these the like-shaped arrays of more steps than CuPy joins without an upload?"""
-    first = arrays[0]
-    is_long = len(arrays) > 8 and may_fuse(first)
-    return is_long and all((own.shape, own.dtype) == (first.shape, first.dtype) for own in arrays)
-
-
-def join_rows(arrays: Sequence[Array]) -> Array:
-    first = arrays[0]
-    joined = array_module(first).empty((len(arrays), *first.shape), first.dtype)
-    for start in range(0, len(arrays), JOINED_AT_ONCE):
-        some = arrays[start : start + JOINED_AT_ONCE]
-        copying_kernel(len(some))(*some, *(joined[start + k] for k in range(len(some))))
-    return joined.reshape(len(arrays) * len(first), *first.shape[1:])
-
-
-@functools.cache
-def copying_kernel(count: int) -> Elementwise:
-    inputs, outputs = (", ".join(f"T {name}{k}" for k in range(count)) for name in "xy")
-    return Elementwise(
-        f"copy_{count}", inputs, outputs, "".join(f"y{k} = x{k};" for k in range(count))
-    )

@@ -1,7 +1,10 @@
-"""Twins of layers/lstm.py. CuPy keeps the name `i` for itself, so the gates are spelled out."""
+"""The LSTM cell for a GPU. CuPy keeps the name `i` for itself, so the gates are spelled out."""
 
 from minimtvc.backend import Array, array_module
-from minimtvc.kernels.twin import Elementwise, Twin
+from minimtvc.kernels.fusing import Elementwise
+from minimtvc.layers import LSTMCell, Outer, Shares, StepGradients
+from minimtvc.layers.lstm import GateCache, LSTMStepCache
+from minimtvc.layers.through_time import State
 
 FORWARD = Elementwise(
     "lstm_gates",
@@ -32,24 +35,21 @@ BACKWARD = Elementwise(
 )
 
 
+class FusedLSTMCell(LSTMCell):
+    def step(self, z_x: Array, previous: State) -> tuple[State, LSTMStepCache]:
+        h_previous, c_previous = previous
+        z = z_x + h_previous @ self.W_h.value.T
+        h, c, i, f, g, o, tanh_c = FORWARD(*_blocks(z), c_previous)
+        return (h, c), LSTMStepCache(h_previous, GateCache(i, f, g, o, c_previous, tanh_c))
+
+    def step_backward(self, d_state: State, cache: LSTMStepCache) -> StepGradients:
+        xp, (B, H), dtype = array_module(self.W_h.value), d_state[0].shape, d_state[0].dtype
+        d_z, d_c_previous = xp.empty((B, 4 * H), dtype), xp.empty((B, H), dtype)
+        BACKWARD(*d_state, *cache.gates, *_blocks(d_z), d_c_previous)
+        shares = Shares((self.W_h, Outer(d_z, cache.h_previous)))
+        return StepGradients(d_z, (d_z @ self.W_h.value, d_c_previous), shares)
+
+
 def _blocks(z: Array) -> Array:
     """(B, 4H) as four views (B, H)."""
     return z.reshape(len(z), 4, -1).swapaxes(0, 1)
-
-
-def _forward(z: Array, c_previous: Array) -> tuple[Array, ...]:
-    *state_and_gates, tanh_c = FORWARD(*_blocks(z), c_previous)
-    return (*state_and_gates, c_previous, tanh_c)
-
-
-def _backward(d_h: Array, d_c: Array, cache: tuple[Array, ...]) -> tuple[Array, ...]:
-    xp, (B, H) = array_module(d_h), d_h.shape
-    d_z, d_c_previous = xp.empty((B, 4 * H), d_h.dtype), xp.empty((B, H), d_h.dtype)
-    BACKWARD(d_h, d_c, *cache, *_blocks(d_z), d_c_previous)
-    return d_z, d_c_previous
-
-
-GATES = Twin(_forward, lambda draw: (draw(5, 4 * 7), draw(5, 7)))
-GATES_BACKWARD = Twin(
-    _backward, lambda draw: (draw(5, 7), draw(5, 7), tuple(draw(5, 7) for _ in range(6)))
-)

@@ -1,161 +1,157 @@
-"""`backpropagate` on a GPU: recorded once for each shape of batch, and from then on replayed."""
+"""A task graph whose passes are recorded once for each shape of batch, and then replayed."""
 
-import functools
-import logging
+import copy
 import math
-import os
-from collections import Counter
-from collections.abc import Collection
-from contextvars import ContextVar, copy_context
-from typing import Any
-from weakref import WeakKeyDictionary
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from minimtvc.backend import Array, array_module, to_host
-from minimtvc.kernels import recordable
-from minimtvc.kernels.directions import in_two_lanes
+from minimtvc.backend import Array, Indices
+from minimtvc.kernels.dropout import HashedDropout, HashedMasks
 from minimtvc.kernels.grid import GridSequences
 from minimtvc.kernels.recorder import Recorder
-from minimtvc.kernels.twin import may_fuse
 from minimtvc.layers import Dropout, Embedding, Parameter
-from minimtvc.layers.linear import check_ids
+from minimtvc.layers.linear import EmbeddingCache, check_ids
 from minimtvc.layers.packing import Pairs, Sequences
-from minimtvc.models.predictor import Predictor
-from minimtvc.models.seq2seq import Seq2Seq
-from minimtvc.seeds import derive_seed
-from minimtvc.speed.standin import Function
-from minimtvc.training import adam
 
-SWITCH = "MINIMTVC_REPLAY"
 ROUNDING = 2  # lengths go up to a multiple of this, which leaves a quarter as many shapes
 MOST_SHAPES = 256  # each recording holds memory, so further shapes run call by call
-# The first batch of a shape compiles its kernels, which cannot be recorded. The second is recorded.
-# The third runs both ways, since a frozen input would look right on the batch that was recorded.
-RECORDED_AT, TRIED_AT = 2, 3
 
 
-class Replays:
-    """One graph's recordings, and the arrays on the device through which a batch enters them."""
+class Recording(NamedTuple):
+    forward: Any
+    backward: Any
 
-    def __init__(self, cupy: Any, fixed: list[Any]) -> None:
-        self.cupy = cupy
-        self.fixed = fixed  # holding the weights' arrays keeps their addresses valid
-        self.room = MOST_SHAPES
-        self.meetings = Counter[tuple[Any, ...]]()
-        self.recorder: Recorder | None = None
-        self.recordings: dict[tuple[Any, ...], Any] = {}
-        self.inputs: dict[tuple[Any, ...], Array] = {}
-        self.seed = cupy.empty((), np.uint64)
-        self.loss_and_norm = cupy.empty(2, float)
 
-    def run(
-        self, backpropagate: Function, graph: Any, batch: Pairs, dropout: Dropout, parameters: Any
-    ) -> Any:
-        def step(graph: Any) -> Any:
-            return backpropagate(graph, staged, Dropout(dropout.rate, self.seed), parameters)
+class _Lookup(Embedding):
+    """The plain layer would read its ids back to check them. `Replayed` checks them first."""
 
-        layout: list[Any] = []
-        staged, shape = self._stage(batch, layout), tuple(layout)
-        _USES[dropout] = _USES.get(dropout, 0) + 1  # used again, it must give other masks
-        self.seed.fill(derive_seed(dropout.seed, _USES[dropout]))
+    def __init__(self, W: Parameter) -> None:
+        self.W = W
 
-        self.meetings[shape] += 1
-        if shape in self.recordings:
-            self.recordings[shape].launch()
-            loss, norm = to_host(self.loss_and_norm)
-            if self.meetings[shape] == TRIED_AT:
-                replayed = _figures(loss, parameters)
-                result = step(graph)
-                self._try(replayed, _figures(result[0], parameters))
-                return result
-            if math.isfinite(loss + norm):  # if not, only a cache can show where the NaN arose
-                return loss, norm, None
-        elif self.meetings[shape] == RECORDED_AT and len(self.recordings) < self.room:
-            self._record(step, graph, shape)
-        return step(graph)
+    def forward(self, ids: Indices) -> tuple[Array, EmbeddingCache]:
+        return self.W.value[ids], EmbeddingCache(ids)
 
-    def _record(self, step: Function, graph: Any, shape: tuple[Any, ...]) -> None:
-        def work() -> None:
-            loss, norm, _ = step(in_two_lanes(graph, recorder))
-            self.loss_and_norm[0], self.loss_and_norm[1] = loss, norm
 
+class Replayed(HashedMasks):
+    """Recordings share their memory, so each `backward` must directly follow its `forward`."""
+
+    def __init__(self, graph: Any, recorder: Recorder) -> None:
+        super().__init__(graph)
+        self.recorder, self.shapes = recorder, 0
+        self.weights = list(graph.parameters().values())
+        self.seed, self.loss = self.xp.empty((), np.uint64), self.xp.empty((), float)
+        self.d_loss = self.xp.empty((), self.weights[0].value.dtype)
+
+    def forward(self, batch: Pairs, dropout: Dropout) -> Any:
+        if not self.recorder.has_given_up:
+            _check_ids(batch, self.graph)
+            recording, failure = None, None
+            try:
+                recording = self._recording(batch, dropout)
+            except Exception as error:  # such as too little memory, which must not stop a run
+                failure = str(error).partition("\n")[0].rstrip(".")
+            if failure is not None:  # only now has the exception let go of the arrays
+                self.recorder.give_up(failure)
+            elif recording and not self.recorder.has_given_up:
+                recording.forward.launch()
+                if math.isfinite(loss := float(self.loss)):  # if not, a cache will show why
+                    return loss, recording
+        return super().forward(batch, dropout)
+
+    def backward(self, d_loss: Array, cache: Any) -> None:
+        if not isinstance(cache, Recording):
+            return super().backward(d_loss, cache)
+        self.d_loss.fill(d_loss)
+        cache.backward.launch()
+
+    def _recording(self, batch: Pairs, dropout: Dropout) -> Recording | None:
+        """Upload the batch, and return the recording that reads it."""
+        self.seed.fill(dropout.seed)
+        inputs: list[Array] = []
+        staged, held = self._stage(batch, inputs), self.recorder.held
+        key = (self, dropout.rate, *map(id, inputs))
+        if key not in held and self.shapes < MOST_SHAPES:
+            self.shapes += 1
+            held[key] = self._record(batch, staged, inputs, dropout.rate)
+        return held.get(key)
+
+    def _record(self, batch: Pairs, staged: Pairs, inputs: list[Array], rate: float) -> Recording:
+        graph, recorder = self._recordable_graph(), self.recorder
+
+        def forward() -> Any:
+            self.loss[...], cache = graph.forward(
+                staged, HashedDropout(rate, self.seed, recorder.xp)
+            )
+            return cache
+
+        def figures(*passes: Any) -> Array:
+            self.zero_grad()
+            for run in passes:
+                run()
+            lengths = [(weight.grad**2).sum() ** 0.5 for weight in self.weights]
+            return np.array([float(figure) for figure in (self.loss, *lengths)])
+
+        self.d_loss.fill(1)
+        gradients = [weight.grad.get() for weight in self.weights]
         try:
-            recorder = self.recorder = self.recorder or Recorder(self.cupy)
-            self.recordings[shape] = recorder.record(work)
-        except Exception as error:  # such as too little memory, which must not stop a run
-            self._give_up(f"recording failed: {str(error).partition(chr(10))[0]}")
+            with recorder.workplace():  # call by call at first, since that compiles the kernels
+                expected = figures(lambda: graph.backward(self.d_loss, forward()))
+            for array in inputs:  # a frozen input would look right on the batch that was recorded
+                array.fill(1)
+            forward_pass, cache = recorder.record(forward)
+            backward_pass, _ = recorder.record(lambda: graph.backward(self.d_loss, cache))
+            self._stage(batch, [])
+            with recorder.workplace():
+                found = figures(forward_pass.launch, backward_pass.launch)
+        finally:
+            for weight, gradient in zip(self.weights, gradients, strict=True):
+                weight.grad.set(gradient)
+        # Rounding may differ, since the embedding's gradient is added atomically.
+        if not np.allclose(found, expected, 1e-3, 1e-6 * expected[1:].max(), equal_nan=True):
+            raise ValueError("a replay gave other gradients")
+        return Recording(forward_pass, backward_pass)
 
-    def _try(self, replayed: Array, expected: Array) -> None:
-        # Wide enough for TF32, whose products round differently in CuPy and in a recording.
-        close = np.isclose(replayed, expected, rtol=1e-2, atol=1e-6 * expected[1:].max())
-        if np.isfinite(expected).all() and not close.all():
-            self._give_up("a replay gave other gradients")
+    def _recordable_graph(self) -> Any:
+        """A copy of the graph that holds the same memory, as arrays that can be recorded."""
+        copies: dict[int, Any] = {}
+        for weight in self.weights:
+            copies[id(weight.value)] = self.recorder.xp.asarray(weight.value)
+            copies[id(weight.grad)] = weight.grad
+        if statistics := getattr(self.graph.encoder.embedding, "statistics", None):
+            copies[id(statistics)] = statistics
+        graph = copy.deepcopy(self.graph, copies)
+        for reader in _readers(graph):
+            if isinstance(reader.embedding, Embedding):
+                reader.embedding = _Lookup(reader.embedding.W)
+        return graph
 
-    def _give_up(self, reason: str) -> None:
-        self.room, self.recorder, self.recordings = 0, None, {}
-        _say_once(reason)
-
-    def _stage(self, part: Any, shape: list[Any]) -> Any:
-        """Copy a batch into the arrays that are kept for its shape, and note that in `shape`."""
+    def _stage(self, part: Any, inputs: list[Array]) -> Any:
+        """Copy a batch into the arrays that are kept for its shape, and list them in `inputs`."""
         if isinstance(part, Sequences):
             longest = int(part.lengths.max())
-            values = self._upload(part.values[:longest], longest + -longest % ROUNDING, shape)
-            return GridSequences(values, self._stage(part.lengths, shape))
+            values = self._upload(part.values[:longest], longest + -longest % ROUNDING, inputs)
+            return GridSequences(values, self._stage(part.lengths, inputs))
         if isinstance(part, tuple):
-            return type(part)(*(self._stage(inner, shape) for inner in part))
-        return self._upload(part, len(part), shape)
+            return type(part)(*(self._stage(inner, inputs) for inner in part))
+        return self._upload(part, len(part), inputs)
 
-    def _upload(self, array: Array, rows: int, shape: list[Any]) -> Array:
-        shape.append(key := (len(shape), (rows, *array.shape[1:]), array.dtype))
-        if key not in self.inputs:
-            self.inputs[key] = self.cupy.zeros(*key[1:])
-        self.inputs[key][: len(array)].set(array)
-        return self.inputs[key]
-
-
-def _figures(loss: Array, parameters: Collection[Parameter]) -> Array:
-    """The loss, and the length of each weight's gradient."""
-    return np.array([float(loss), *(float(adam.global_norm([own])) for own in parameters)])
+    def _upload(self, array: Array, rows: int, inputs: list[Array]) -> Array:
+        held, key = self.recorder.held, (len(inputs), (rows, *array.shape[1:]), array.dtype)
+        if key not in held:
+            held[key] = self.recorder.xp.zeros(*key[1:])
+        held[key][: len(array)].set(array)
+        inputs.append(held[key])
+        return held[key]
 
 
-REPLAYS: WeakKeyDictionary[Any, Replays] = WeakKeyDictionary()  # by graph
-_USES: WeakKeyDictionary[Dropout, int] = WeakKeyDictionary()
-IDS_ARE_CHECKED = ContextVar("ids_are_checked", default=False)
-
-
-def is_built_in(graph: Any) -> bool:
-    return type(graph) in (Seq2Seq, Predictor) and os.environ.get(SWITCH) != "0"
-
-
-def replaying(backpropagate: Function) -> Function:
-    def fast(graph: Any, batch: Any, dropout: Dropout, parameters: Collection[Parameter]) -> Any:
-        weight = next(iter(parameters)).value
-        if not may_fuse(weight):
-            return backpropagate(graph, batch, dropout, parameters)
-        fixed = [*recordable.makeup(graph), *parameters, type(dropout), dropout.rate]
-        if obstacle := recordable.graph_obstacle(fixed) or recordable.batch_obstacle(batch):
-            _say_once(obstacle)
-            return backpropagate(graph, batch, dropout, parameters)
-        if graph not in REPLAYS or [*map(id, REPLAYS[graph].fixed)] != [*map(id, fixed)]:
-            REPLAYS[graph] = Replays(array_module(weight), fixed)
-
-        context = copy_context()
-        context.run(_check_ids, batch, graph)
-        return context.run(REPLAYS[graph].run, backpropagate, graph, batch, dropout, parameters)
-
-    return fast
+def _readers(graph: Any) -> tuple[Any, Any]:
+    """The parts that embed a batch's source and its target."""
+    return graph.encoder, getattr(graph, "decoder", graph)
 
 
 def _check_ids(batch: Pairs, graph: Any) -> None:
-    """On the host, since the layers' own check would have to wait for the device."""
-    for part, reader in zip(batch, (graph.encoder, getattr(graph, "decoder", graph)), strict=True):
-        if type(reader.embedding) is Embedding:
+    for part, reader in zip(batch, _readers(graph), strict=True):
+        if isinstance(reader.embedding, Embedding):
             is_real = np.arange(len(part.values))[:, None] < part.lengths
             check_ids(part.values[is_real], len(reader.embedding.W.value))
-    IDS_ARE_CHECKED.set(True)
-
-
-@functools.cache
-def _say_once(reason: str) -> None:
-    logging.getLogger(__name__).warning("Updates run call by call, which is slower: %s.", reason)

@@ -8,7 +8,8 @@ alpha   = softmax(e), over the real steps i        (Eq. 4)
 context = sum_i alpha_i v_i                        (Eq. 3)
 
 The keys W_e v_i + b are the same for every word. So a decoder calls `remember` once, and then
-`step` for each word. The values are M wide and the keys A wide, and there are S of each.
+`step` for each word. On the way back it calls `step_backward` for each word, then `add_up`, and
+then `remember_backward`. The values are M wide and the keys A wide, and there are S of each.
 """
 
 from collections.abc import Callable, Sequence
@@ -37,7 +38,7 @@ class Memory(NamedTuple):
 
 class MemoryCache(NamedTuple):
     key: LinearCache
-    slots: tuple[Indices, Indices]  # the (row, step) of the memory that each packed row went to
+    packing: Packing
 
 
 class AttentionCache(NamedTuple):
@@ -52,7 +53,7 @@ class AttentionGradients(NamedTuple):
 
     d_query: Array  # (B, H)
     d_keys: Array  # (B, S, A)
-    value_factors: Any  # (alpha, d_context): `remember_backward` multiplies them into d_values
+    value_factors: Any  # (alpha, d_context): `add_up` multiplies them into d_values
     shares: Shares  # of W_d and w. The decoder adds them up after its loop
 
 
@@ -77,26 +78,12 @@ class AdditiveAttention(Layer):
         self.W_d = init(hidden_size, hidden_size)
         self.w = init(hidden_size)
 
-    def remember(
-        self, encoded: Array, packing: Packing, decoder_place: Indices
-    ) -> tuple[Memory, MemoryCache]:
-        """Lay out encoded: (N, M) as a memory, with sequence b in row decoder_place[b].
-
-        `packing` is the encoder's, which sorts the batch by the clips' lengths. The decoder sorts
-        it by the sentences' lengths, and the memory must be in that order.
-        """
-        xp = array_module(encoded)
+    def remember(self, encoded: Array, packing: Packing) -> tuple[Memory, MemoryCache]:
+        """encoded: (N, M), packed. Returns it and its keys, padded and with the batch first."""
         keys, key_cache = self.key.forward(encoded)
-        # For each packed row: the memory's row that its clip has, and its frame within that clip.
-        slots = (decoder_place[packing.sequence], packing.time)
-
-        def lay_out(rows: Array) -> Array:
-            grid = xp.zeros((len(decoder_place), len(packing.steps), *rows.shape[1:]), rows.dtype)
-            grid[slots] = rows
-            return grid
-
-        memory = Memory(lay_out(encoded), lay_out(keys), lay_out(xp.asarray(packing.is_real)))
-        return memory, MemoryCache(key_cache, slots)
+        packed = (encoded, keys, array_module(encoded).asarray(packing.is_real))
+        memory = Memory(*(packing.unpack(rows).swapaxes(0, 1) for rows in packed))
+        return memory, MemoryCache(key_cache, packing)
 
     def step(self, query: Array, memory: Memory) -> tuple[Array, Any]:
         """query: (B, H). Returns the context: (B, M)."""
@@ -123,14 +110,18 @@ class AdditiveAttention(Layer):
             shares=Shares((self.W_d, Outer(d_projected, query)), (self.w, d_w)),
         )
 
-    def remember_backward(self, steps: Sequence[AttentionGradients], cache: MemoryCache) -> Array:
-        """Every step read the same memory, so their gradients add. Returns d_encoded: (N, M)."""
-        d_keys = sum_over_steps([step.d_keys for step in steps])
+    def add_up(self, steps: Sequence[AttentionGradients]) -> tuple[Array, Array]:
+        """Every step read the same memory, so their gradients add. Returns d_values and d_keys."""
         # d_values[b, i] = sum_t alpha[t, b, i] d_context[t, b], in one product for each sequence.
         weights, d_contexts = zip(*(step.value_factors for step in steps), strict=True)
-        d_values = _stack_steps(weights).swapaxes(1, 2) @ _stack_steps(d_contexts)  # (B, S, M)
+        d_values = _stack_steps(weights).swapaxes(1, 2) @ _stack_steps(d_contexts)
+        return d_values, sum_over_steps([step.d_keys for step in steps])
+
+    def remember_backward(self, d_values: Array, d_keys: Array, cache: MemoryCache) -> Array:
+        """d_values: (B, S, M). d_keys: (B, S, A). Returns d_encoded: (N, M)."""
+        d_values, d_keys = (cache.packing.pack(d.swapaxes(0, 1)) for d in (d_values, d_keys))
         # An encoder output is used as a value, and also to make a key.
-        return d_values[cache.slots] + self.key.backward(d_keys[cache.slots], cache.key)
+        return d_values + self.key.backward(d_keys, cache.key)
 
     def forward(
         self, query: Array, encoded: Array, packing: Packing
@@ -139,7 +130,7 @@ class AdditiveAttention(Layer):
 
         query: (B, H). encoded: (N, M), packed. Returns the context: (B, M).
         """
-        memory, memory_cache = self.remember(encoded, packing, np.arange(len(query)))
+        memory, memory_cache = self.remember(encoded, packing)
         context, step_cache = self.step(query, memory)
         return context, (memory_cache, step_cache)
 
@@ -148,7 +139,7 @@ class AdditiveAttention(Layer):
         memory_cache, step_cache = cache
         step = self.step_backward(d_context, step_cache)
         add_shares([step.shares])
-        return step.d_query, self.remember_backward([step], memory_cache)
+        return step.d_query, self.remember_backward(*self.add_up([step]), memory_cache)
 
 
 # An attention class: called with (memory_size, hidden_size, init).

@@ -6,7 +6,7 @@ It is a cell itself, so the one time loop runs it and carries its gradients back
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
-from minimtvc.backend import Array
+from minimtvc.backend import Array, array_module
 from minimtvc.layers.attention import AdditiveAttention, AttentionGradients, Memory
 from minimtvc.layers.linear import Linear, LinearCache
 from minimtvc.layers.through_time import Cell, State, StepGradients
@@ -20,7 +20,7 @@ class AttentiveStepCache(NamedTuple):
 
 @dataclass(frozen=True)
 class AttentiveStepGradients(StepGradients):
-    attention: AttentionGradients  # holds what goes back to the encoder
+    attention: AttentionGradients  # for the encoder: `AttentionLink.backward` takes it from here
 
 
 class AttentiveCell(Cell):
@@ -56,3 +56,13 @@ class AttentiveCell(Cell):
             shares=from_cell.shares + context_shares + from_attention.shares,
             attention=from_attention,
         )
+
+    def attention_weights(self, cache: AttentiveStepCache) -> Array:
+        """Where one step looked: (B, S).
+
+        Since d_v_i = alpha_i d_context, a gradient of ones brings out the weights of any
+        attention, whatever it keeps in its cache.
+        """
+        ones = array_module(cache.context.x).ones_like(cache.context.x)
+        d_values, _ = self.attention.add_up([self.attention.step_backward(ones, cache.attention)])
+        return d_values.mean(axis=2)

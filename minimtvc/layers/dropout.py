@@ -14,11 +14,6 @@ class DropoutCache(NamedTuple):
     mask: Array  # 0 where dropped, 1 / (1 - rate) where kept
 
 
-def random_stream(like: Array, seed: int) -> Any:
-    """A generator whose `.random(shape)` draws numbers from 0 to 1."""
-    return array_module(like).random.default_rng(seed)
-
-
 class Dropout(Layer):
     """A stream of masks: each `forward` draws the next. The same seed replays the stream."""
 
@@ -27,15 +22,15 @@ class Dropout(Layer):
             raise InputError(f"The dropout rate must be at least 0 and below 1, not {rate}.")
         self.rate = rate
         self.seed = seed
-        self._generator: Any = None
+        self.generator: Any = None
 
     def forward(self, x: Array) -> tuple[Array, DropoutCache]:
         """x: any shape. Returns an array of that shape, equal to x on average."""
         if self.rate == 0:
             return x, DropoutCache(mask=1)
         x = as_array(x)
-        self._generator = self._generator or random_stream(x, self.seed)
-        kept = self._generator.random(x.shape) >= self.rate
+        self.generator = self.generator or array_module(x).random.default_rng(self.seed)
+        kept = self.generator.random(x.shape) >= self.rate
         mask = kept.astype(x.dtype) / (1 - self.rate)
         return x * mask, DropoutCache(mask)
 

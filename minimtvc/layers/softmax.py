@@ -52,17 +52,6 @@ class CrossEntropyCache(NamedTuple):
     row_weights: Array  # (N,): 1 / (number of real rows), and 0 for padding
 
 
-def cross_entropy_backward(
-    log_p: Array, targets: Indices, row_weights: Array, d_loss: Array
-) -> Array:
-    """For one row, d_logits = p - onehot(target)."""
-    xp = array_module(log_p)
-    d_logits = xp.exp(log_p)
-    d_logits[xp.arange(len(targets)), targets] -= 1
-    d_logits *= (d_loss * row_weights)[:, None]
-    return d_logits
-
-
 class CrossEntropy(Layer):
     """Softmax of the scores, or logits, and then the mean of -log p(target) over the real rows."""
 
@@ -79,8 +68,13 @@ class CrossEntropy(Layer):
         return loss, CrossEntropyCache(log_p, targets, row_weights)
 
     def backward(self, d_loss: Array, cache: CrossEntropyCache) -> Array:
-        """Returns d_logits: (N, V)."""
-        return cross_entropy_backward(*cache, d_loss)
+        """For one row, d_logits = p - onehot(target). Returns d_logits: (N, V)."""
+        log_p, targets, row_weights = cache
+        xp = array_module(log_p)
+        d_logits = xp.exp(log_p)
+        d_logits[xp.arange(len(targets)), targets] -= 1
+        d_logits *= (d_loss * row_weights)[:, None]
+        return d_logits
 
 
 class SmoothedCrossEntropy(CrossEntropy):

@@ -1,7 +1,7 @@
 """The encoder: embed frames or words, then read them with a recurrent layer."""
 
-from collections.abc import Iterable
-from typing import Any, NamedTuple, Self
+from collections.abc import Callable, Iterable
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
@@ -28,9 +28,7 @@ class EncoderCache(NamedTuple):
 
 
 class Encoder(Layer):
-    def __init__(
-        self, embedding: "FrameEmbedding | Embedding", recurrent: BiLSTM | Recurrent
-    ) -> None:
+    def __init__(self, embedding: "FrameEmbedding | Embedding", recurrent: "Reader") -> None:
         self.embedding = embedding
         self.recurrent = recurrent
 
@@ -49,6 +47,31 @@ class Encoder(Layer):
         """d_encoding: (d_outputs, d_final), with None for an unused final state."""
         d_x = self.recurrent.backward_to_x(d_encoding, cache.recurrent)
         self.embedding.backward(Dropout.backward(d_x, cache.dropout), cache.embedding)
+
+
+# A layer to read sequences with: called with (input_size, output_size, init). Its forward takes
+# (x, packing), and gives outputs: (N, M) and a summary of each sequence: (B, M).
+EncoderType: TypeAlias = Callable[[int, int, Init], Any]
+
+
+class Summarizer(Layer):
+    """Puts such a layer in a recurrent one's place. Its summary is every part of the last state."""
+
+    def __init__(self, layer: Any, state_size: int) -> None:
+        self.layer = layer
+        self.state_size = state_size
+
+    def forward(self, x: Array, packing: Packing) -> tuple[tuple[Array, State], Any]:
+        (outputs, summary), cache = self.layer.forward(x, packing)
+        return (outputs, (summary,) * self.state_size), (cache, summary)
+
+    def backward_to_x(self, d_output: tuple[Array, State | None], cache: Any) -> Array:
+        (d_outputs, d_final), (layer_cache, summary) = d_output, cache
+        d_summary = sum(d_final or (), start=array_module(summary).zeros_like(summary))
+        return self.layer.backward((d_outputs, d_summary), layer_cache)
+
+
+Reader: TypeAlias = BiLSTM | Recurrent | Summarizer
 
 
 class FrameEmbedding(Linear):

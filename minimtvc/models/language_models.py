@@ -11,7 +11,6 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from minimtvc.backend import Array, Indices, array_module, to_host
-from minimtvc.data.vocabulary import END, START
 from minimtvc.errors import InputError
 from minimtvc.layers import (
     CrossEntropy,
@@ -29,8 +28,9 @@ from minimtvc.layers.packing import Sequences
 from minimtvc.layers.softmax import log_softmax
 from minimtvc.layers.through_time import CellType, State, take
 from minimtvc.models.encoder import Encoding
-from minimtvc.models.seq2seq import FinalStateLink
+from minimtvc.models.links import FinalStateLink
 from minimtvc.models.word_decoder import WordDecoder
+from minimtvc.tokens import END, START
 
 Context: TypeAlias = tuple[int, ...]
 
@@ -72,7 +72,7 @@ class NGramModel:
         return [()] * len(source.lengths)
 
     def advance(self, histories: list[Context], words: Indices) -> tuple[Array, list[Context]]:
-        longer = [self.context((*own, word)) for own, word in zip(histories, words, strict=True)]
+        longer = [self.context((*said, word)) for said, word in zip(histories, words, strict=True)]
         with np.errstate(divide="ignore"):  # log 0 = -inf is the right answer
             return np.log([self.probabilities(history) for history in longer]), longer
 

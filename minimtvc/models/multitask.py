@@ -30,9 +30,17 @@ from minimtvc.layers.attention import AttentionType
 from minimtvc.layers.parameter import named_parameters
 from minimtvc.layers.softmax import LossType
 from minimtvc.layers.through_time import CellType, LoopType
-from minimtvc.models.encoder import Encoder, FrameEmbedding, FrameStatistics
+from minimtvc.models.encoder import (
+    Encoder,
+    EncoderType,
+    FrameEmbedding,
+    FrameStatistics,
+    Reader,
+    Summarizer,
+)
+from minimtvc.models.links import AttentionLink, Bridge, FinalStateLink, Link
 from minimtvc.models.predictor import Predictor
-from minimtvc.models.seq2seq import AttentionLink, Bridge, FinalStateLink, Link, Seq2Seq
+from minimtvc.models.seq2seq import Seq2Seq
 from minimtvc.models.word_decoder import WordDecoder
 from minimtvc.seeds import derive_seed
 
@@ -65,7 +73,7 @@ class Architecture:
 
 
 class Model(Layer):
-    """One graph a task, over shared parts: `model.tasks["captioning"].forward(batch)`."""
+    """One graph for each task, over shared parts: `model.tasks["captioning"].forward(batch)`."""
 
     def __init__(
         self,
@@ -77,6 +85,7 @@ class Model(Layer):
         cell: CellType = LSTMCell,
         attention: AttentionType = AdditiveAttention,
         loop: LoopType = Recurrent,
+        encoder: EncoderType | None = None,
         loss: LossType = CrossEntropy,
         frame_statistics: FrameStatistics | None = None,
     ) -> None:
@@ -86,6 +95,7 @@ class Model(Layer):
         self.cell_type = cell
         self.attention_type = attention
         self.loop_type = loop  # of the encoders
+        self.encoder_type = encoder  # None: a recurrent layer
         self.loss_type = loss
         self.frame_statistics = frame_statistics
         self.parts: dict[str, Any] = {}
@@ -104,13 +114,13 @@ class Model(Layer):
 
     def video_encoder(self) -> Encoder:
         """The frame embedding and the video LSTM, for any task that reads clips."""
-        return Encoder(self._frame_embedding(), self._encoder_lstm("video_encoder"))
+        return Encoder(self._frame_embedding(), self._reader("video_encoder"))
 
     def _graph(self, task: str) -> Graph:
         if task == "captioning":
             return Seq2Seq(self.video_encoder(), self._word_decoder(task))
         if task == "entailment":
-            encoder = Encoder(self._word_embedding(), self._encoder_lstm("premise_encoder"))
+            encoder = Encoder(self._word_embedding(), self._reader("premise_encoder"))
             return Seq2Seq(encoder, self._word_decoder(task))
         if task == "prediction":
             H, F = self.architecture.hidden_size, self.architecture.feature_size
@@ -130,9 +140,13 @@ class Model(Layer):
         V, E = self.architecture.vocabulary_size, self.architecture.embedding_size
         return self.part("word_embedding", lambda init: Embedding(V, E, init))
 
-    def _encoder_lstm(self, name: str) -> BiLSTM | Recurrent:
+    def _reader(self, name: str) -> Reader:
         E, H = self.architecture.embedding_size, self.architecture.hidden_size
-        cell, loop = self.cell_type, self.loop_type
+        cell, loop, encoder = self.cell_type, self.loop_type, self.encoder_type
+        if encoder is not None:
+            M = 2 * H if self.architecture.attention else H
+            state_size = len(cell(H, Init(scale=0)).state_names)
+            return self.part(name, lambda init: Summarizer(encoder(E, M, init), state_size))
         if not self.architecture.attention:
             return self.part(name, lambda init: loop(E, H, init, cell), is_lstm=True)
         return self.part(name, lambda init: BiLSTM(E, H, init, cell, loop), is_lstm=True)

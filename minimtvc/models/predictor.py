@@ -30,7 +30,7 @@ from minimtvc.layers.through_time import (
     unroll,
 )
 from minimtvc.models.encoder import Encoder, EncoderCache, FrameEmbedding
-from minimtvc.models.seq2seq import Link
+from minimtvc.models.links import Link
 
 
 class FeedbackCache(NamedTuple):
@@ -113,7 +113,7 @@ class Predictor(Layer):
         clips = len(seen.lengths)
         encoding, encoder_cache = self.encoder.forward(seen, dropout)
         packing = future.packing()
-        (cell, initial), link_cache = self.link.forward(self.lstm.cell, encoding, packing.place)
+        (cell, initial), link_cache = self.link.forward(self.lstm.cell, encoding, packing)
 
         last_seen = seen.values[seen.lengths - 1, array_module(seen.values).arange(clips)]
         frame_k = self.embedding.standardize(last_seen)

@@ -1,9 +1,8 @@
 """The language decoder: p(w_t | h_t) of Eq. 1 and 8, trained by teacher forcing."""
 
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from minimtvc.backend import Array, Indices, array_module, join_rows
-from minimtvc.data.vocabulary import START
 from minimtvc.layers import (
     Cell,
     CrossEntropy,
@@ -26,9 +25,8 @@ from minimtvc.layers.through_time import (
     unroll,
 )
 from minimtvc.models.encoder import Encoding
-
-if TYPE_CHECKING:
-    from minimtvc.models.seq2seq import Link
+from minimtvc.models.links import Link
+from minimtvc.tokens import START
 
 
 class WordDecoderCache(NamedTuple):
@@ -48,7 +46,7 @@ class WordDecoder(Layer):
         embedding: Embedding,
         lstm: Recurrent,
         output: Linear,
-        link: "Link",
+        link: Link,
         loss: LossType = CrossEntropy,
     ) -> None:
         self.embedding = embedding
@@ -64,7 +62,7 @@ class WordDecoder(Layer):
         packing = sentences.packing()
         # The link gives the first state. With attention it also wraps the LSTM's cell in an
         # `AttentiveCell`, and so the loop is run here, and not by `self.lstm.forward`.
-        (cell, initial), link_cache = self.link.forward(self.lstm.cell, encoding, packing.place)
+        (cell, initial), link_cache = self.link.forward(self.lstm.cell, encoding, packing)
 
         # Teacher forcing: step t reads the true word t - 1. All inputs are known in
         # advance, so everything but the recurrence is done for all steps at once.

@@ -1,67 +1,63 @@
 """From a config and datasets to a model and its trainer. Bad data is refused here."""
 
 import logging
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from functools import partial
-from types import ModuleType
-from typing import Any, TypeAlias
+from typing import Any
 
 from minimtvc.data import Continuations, Dataset, Descriptions, Vocabulary
 from minimtvc.data.features import Provenance
 from minimtvc.data.vocabulary import SPECIAL_WORDS, TOKENIZERS
-from minimtvc.errors import InputError, a_few
-from minimtvc.layers import CrossEntropy, SmoothedCrossEntropy
+from minimtvc.errors import InputError
 from minimtvc.models import FrameStatistics, Model
-from minimtvc.models.multitask import TASKS, Graph
+from minimtvc.models.grouping import grouped
+from minimtvc.models.multitask import TASKS
 from minimtvc.runs.checkpoint import Header
-from minimtvc.runs.config import Config, DataConfig, TrainingConfig
-from minimtvc.runs.custom import part_names
-from minimtvc.speed.grouping import grouped
-from minimtvc.training.adam import Adam
+from minimtvc.runs.config import Config, DataConfig
+from minimtvc.runs.grouped_batches import GroupedDescriptions
+from minimtvc.runs.part_checks import check_parts
+from minimtvc.runs.parts import Parts, TaskBuilder, extra_tasks, record
+from minimtvc.runs.speed import Choice
+from minimtvc.runs.task_data import TaskData
 from minimtvc.training.schedule import linear_decay
 from minimtvc.training.trainer import Examples, Task, Trainer
-
-
-class TrainingData(dict[str, Dataset]):
-    """A run's datasets by task, and its `vocabulary`."""
-
-    def __init__(self, datasets: Mapping[str, Dataset], vocabulary: Vocabulary) -> None:
-        super().__init__(datasets)
-        self.vocabulary = vocabulary
-
-
-# Makes a task of one's own from the model's parts and the run's data.
-TaskBuilder: TypeAlias = Callable[[Model, TrainingData], tuple[Graph, Examples]]
 
 
 @dataclass(frozen=True)
 class Assembly:
     header: Header
+    choice: Choice
     model: Model
     trainer: Trainer
-    datasets: TrainingData
+    datasets: dict[str, Dataset]
     held_out: Descriptions  # the primary task's validation split
+    extra_held_out: dict[str, Examples]  # by extra task, for those that have any
     data_digests: dict[str, str]
+    checked: list[str]  # the user's parts whose gradients were found right
 
 
 def assemble(
     config: Config,
     given: Mapping[str, Dataset],
-    xp: ModuleType,
-    custom: Mapping[str, Any],
-    extra_tasks: Mapping[str, TaskBuilder],
+    parts: Parts,
+    device: str,
+    resumed: Header | None = None,
 ) -> Assembly:
-    """given: datasets that stand in for the config's folders. custom: parts of one's own."""
-    _check_task_names(config, extra_tasks)
-    opened, settings = _open_datasets(config, given), config.training
-    vocabulary = _vocabulary(config, opened, given)
-    datasets = TrainingData(opened, vocabulary)
+    """given: datasets that stand in for the config's folders."""
+    builders, settings = extra_tasks(parts), config.training
+    _check_task_names(config, builders)
+    choice = Choice(config, parts, device)
+    opened = _open_datasets(config, given, is_wanted=bool(builders))
+    keeps_apart = resumed is None or resumed.keeps_clips_apart
+    opened = _kept_apart(opened) if keeps_apart else opened
+    datasets = {task: dataset for task, dataset in opened.items() if task in config.blocks}
+    vocabulary = _vocabulary(config, datasets, given)
     header = Header(
         config=config,
         vocabulary=vocabulary.words,
-        provenance=_provenance(datasets),
-        custom=part_names(custom),
+        provenance=_provenance(opened),
+        parts=record(parts),
+        keeps_clips_apart=keeps_apart,
     )
     examples: dict[str, Any] = {
         task: task_examples(config, task, dataset, "train", vocabulary)
@@ -70,22 +66,31 @@ def assemble(
     for task in (task for task in examples if task != "prediction"):
         examples[task].note_what_is_cut()
     held_out = task_examples(config, config.primary, datasets[config.primary], "val", vocabulary)
-    digests = {task: own.digest for task, own in examples.items()} | {"validation": held_out.digest}
+    digests = {task: examples[task].digest for task in examples} | {"validation": held_out.digest}
 
-    parts = _built_in_parts(settings) | dict(custom)
-    optimizer, schedule = parts.pop("optimizer"), parts.pop("schedule")
-    statistics = _frame_statistics(config.data, datasets)
     model = Model(
-        header.architecture, datasets, seed=config.seed, frame_statistics=statistics, **parts
+        header.architecture,
+        datasets,
+        seed=config.seed,
+        frame_statistics=_frame_statistics(config.data, datasets),
+        loss=choice.loss,
+        **choice.model_parts,
     )
-    for name, build in extra_tasks.items():
-        model.tasks[name], examples[name] = build(model, datasets)
-    graphs = dict(model.to(xp).tasks)
-    if settings.captions_per_clip > 1 and (task := "captioning") in graphs:
-        graphs[task], examples[task] = grouped(
-            graphs[task], examples[task], settings.captions_per_clip
+    extra_held_out: dict[str, Examples] = {}
+    for name, build in builders.items():
+        model.tasks[name], examples[name], *rest = build(
+            model, TaskData(opened, config, vocabulary, "train")
         )
+        extra_held_out |= {name: rest[0]} if rest else {}
+    extras = [Task(name, model.tasks[name], examples[name]) for name in builders]
+    checked = [] if resumed else list(check_parts(parts, extras))
 
+    graphs = dict(choice.place(model).tasks)
+    if settings.captions_per_clip > 1 and (task := "captioning") in graphs:
+        graphs[task] = grouped(graphs[task])
+        examples[task] = GroupedDescriptions(examples[task], settings.captions_per_clip)
+    graphs |= {task: choice.wrap(graphs[task]) for task in datasets}
+    decay = linear_decay(settings.decay_steps) if settings.decay_steps else None
     trainer = Trainer(
         [Task(name, graphs[name], examples[name], n) for name, n in config.blocks.items()],
         learning_rate=settings.learning_rate,
@@ -93,20 +98,23 @@ def assemble(
         dropout=settings.dropout,
         clip_norm=settings.clip_norm,
         seed=config.seed,
-        optimizer=optimizer,
-        schedule=schedule,
+        optimizer=choice.optimizer,
+        schedule=parts["schedule"].make if "schedule" in parts else decay,
         average_decay=settings.average_decay,
     )
-    return Assembly(header, model, trainer, datasets, held_out, digests)
+    return Assembly(
+        header, choice, model, trainer, datasets, held_out, extra_held_out, digests, checked
+    )
 
 
-def _built_in_parts(settings: TrainingConfig) -> dict[str, Any]:
-    smoothing, decay_steps = settings.label_smoothing, settings.decay_steps
-    return {
-        "loss": partial(SmoothedCrossEntropy, smoothing) if smoothing else CrossEntropy,
-        "optimizer": Adam,
-        "schedule": linear_decay(decay_steps) if decay_steps else None,
-    }
+def _kept_apart(datasets: dict[str, Dataset]) -> dict[str, Dataset]:
+    """No task may train on a clip that captioning is validated or tested on."""
+    for dataset in datasets.values():
+        dataset.require_separate_splits()
+    if "prediction" not in datasets or "captioning" not in datasets:
+        return datasets
+    unseen = datasets["prediction"].without_held_out_clips_of(datasets["captioning"])
+    return datasets | {"prediction": unseen}
 
 
 def _frame_statistics(data: DataConfig, datasets: Mapping[str, Dataset]) -> FrameStatistics | None:
@@ -118,30 +126,35 @@ def _frame_statistics(data: DataConfig, datasets: Mapping[str, Dataset]) -> Fram
     return FrameStatistics.of(features.frames(c, data.max_frames) for c in dataset.training_clips())
 
 
-def _check_task_names(config: Config, extra_tasks: Mapping[str, TaskBuilder]) -> None:
-    if unknown := [task for task in config.mixing if task not in (*TASKS, *extra_tasks)]:
+def _check_task_names(config: Config, builders: Mapping[str, TaskBuilder]) -> None:
+    if unknown := [task for task in config.mixing if task not in (*TASKS, *builders)]:
         raise InputError(
-            f"Unknown config key 'mixing.{unknown[0]}'. The tasks are {', '.join(TASKS)}, "
-            "and any that Python code passes as extra_tasks."
+            f"Unknown config key 'mixing.{unknown[0]}'. The tasks are {', '.join(TASKS)}, and any "
+            f"that you add with --part task.{unknown[0]}=FILE:NAME or, in Python, extra_tasks."
         )
-    if idle := [task for task in extra_tasks if task in TASKS or task not in config.blocks]:
-        raise InputError(f"The extra task {a_few(idle)} needs a new name, and a place in mixing.")
+    if idle := [task for task in builders if task in TASKS or task not in config.blocks]:
+        raise InputError(f"The extra task {idle[0]!r} needs a new name, and a turn in mixing.")
 
 
-def _open_datasets(config: Config, given: Mapping[str, Dataset]) -> dict[str, Dataset]:
+def _open_datasets(
+    config: Config, given: Mapping[str, Dataset], is_wanted: bool
+) -> dict[str, Dataset]:
+    """is_wanted: whether an extra task may read the data of a task that does not train."""
     datasets = {}
     for task in TASKS:
         folder = getattr(config.data, task)
-        if task not in config.blocks:
-            if (folder or task in given) and not _lends_words(config, task):
-                logging.getLogger(__name__).warning(
-                    "The %s data is not used: this config has no mixing.%s.", task, task
+        if not (folder or task in given):
+            if task in config.blocks:
+                raise InputError(
+                    f"This config trains {task}. Give its dataset folder: --{task} DIR."
                 )
-        elif task in given or folder:
+        elif task in config.blocks or is_wanted:
             datasets[task] = _as_read(config, given.get(task) or Dataset.open(folder))
             require_kind(task, datasets[task])
-        else:
-            raise InputError(f"This config trains {task}. Give its dataset folder: --{task} DIR.")
+        elif not _lends_words(config, task):
+            logging.getLogger(__name__).warning(
+                "The %s data is not used: this config has no mixing.%s.", task, task
+            )
     return datasets
 
 

@@ -5,6 +5,7 @@ import zlib
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from pydantic import BaseModel, ConfigDict
@@ -13,11 +14,13 @@ from minimtvc.backend import Array, array_module, to_host
 from minimtvc.data.features import Provenance
 from minimtvc.errors import InputError
 from minimtvc.files import replacing
+from minimtvc.kernels.adam import BlockedAdam, FusedAdam
 from minimtvc.models import Architecture, Model
 from minimtvc.runs.config import Config
+from minimtvc.runs.parts import REPLACED_SETTINGS, Recorded
 from minimtvc.training.trainer import Trainer
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 # How every run of format 1 read its data. Format 2 made these choices into settings.
 _FORMAT_1_DATA = {
     "frame_sampling": "start",
@@ -43,6 +46,7 @@ class Resumption(BaseModel):
     validated_step: int
     log_bytes: int
     data_digests: dict[str, str]
+    chosen: dict[str, str] = {}  # the device and the parts that the log last named
 
 
 class Header(BaseModel):
@@ -52,8 +56,9 @@ class Header(BaseModel):
     config: Config
     vocabulary: tuple[str, ...]
     provenance: Provenance | None  # None if no task reads clips
-    # The names of classes from outside the package. A name is compared, and never imported.
-    custom: dict[str, str] = {}
+    parts: dict[str, Recorded] = {}  # the user's
+    # False up to format 2. Such a run goes on with all the clips that it began with.
+    keeps_clips_apart: bool = False
     step: int = 0
     resumption: Resumption | None = None
 
@@ -68,18 +73,18 @@ class Header(BaseModel):
 def model_arrays(model: Model) -> dict[str, Array]:
     arrays = {f"weights/{name}": parameter.value for name, parameter in model.parameters().items()}
     if model.frame_statistics is not None:
-        arrays |= {
-            f"frames/{name}": own.value for name, own in model.frame_statistics._asdict().items()
-        }
+        statistics = model.frame_statistics._asdict()
+        arrays |= {f"frames/{name}": held.value for name, held in statistics.items()}
     return arrays
 
 
 def trainer_arrays(model: Model, trainer: Trainer) -> dict[str, Array]:
     """The weights' averages and each task's buffers, by the weights' names in the whole model."""
     names = {parameter: name for name, parameter in model.parameters().items()}
-    arrays = {f"average/{names[weight]}": own for weight, own in trainer.average.averages.items()}
+    arrays = {f"average/{names[weight]}": mean for weight, mean in trainer.average.averages.items()}
     for task, optimizer in trainer.optimizers.items():
-        kind = type(optimizer).__name__.lower()
+        is_fast = type(optimizer) in (BlockedAdam, FusedAdam)  # a run may resume with the other
+        kind = "adam" if is_fast else type(optimizer).__name__.lower()
         for weight, buffers in optimizer.state.items():
             for buffer, array in zip(optimizer.buffers, buffers, strict=True):
                 arrays[f"{kind}/{task}/{buffer}/{names[weight]}"] = array
@@ -104,9 +109,18 @@ def read_header(path: Path) -> Header:
                 f"{path} has format version {fields['format_version']}, and this minimtvc reads "
                 f"up to {FORMAT_VERSION}. Update minimtvc."
             )
-        if fields["format_version"] == 1:
-            fields["config"]["data"] |= _FORMAT_1_DATA
-        return Header.model_validate(fields | {"format_version": FORMAT_VERSION})
+        return Header.model_validate(_migrated(fields))
+
+
+def _migrated(fields: dict[str, Any]) -> dict[str, Any]:
+    if fields["format_version"] == 1:
+        fields["config"]["data"] |= _FORMAT_1_DATA
+    if fields["format_version"] <= 2:
+        fields["parts"] = {kind: {"name": name} for kind, name in fields.get("custom", {}).items()}
+        for kind, setting in REPLACED_SETTINGS.items():  # it had no effect, whatever it said
+            if kind in fields["parts"]:
+                fields["config"]["training"][setting] = 0
+    return fields | {"format_version": FORMAT_VERSION}
 
 
 def read_into(arrays: Mapping[str, Array], path: Path) -> None:
@@ -131,7 +145,11 @@ def _opened(path: Path) -> Iterator[Callable[[str], Array]]:
             has_checksums = "checksums" in archive  # the earliest files of format 1 have none
             checksums = json.loads(archive["checksums"].tobytes()) if has_checksums else None
 
+            # Up to format 2, the weights of an exercise's answer lay one level further down.
+            moved = {name.replace(".own.", "."): name for name in archive}
+
             def read(name: str) -> Array:
+                name = name if name in archive else moved[name]
                 array = archive[name]
                 if checksums is not None and checksums[name] != _checksum(array):
                     raise InputError(f"{path} was altered after it was saved, in its {name}.")

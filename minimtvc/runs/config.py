@@ -86,6 +86,7 @@ class DecodingConfig(Section):
 class Config(Section):
     seed: Annotated[int, Field(ge=0, strict=True)] = 0
     primary: Literal["captioning", "entailment"] = "captioning"
+    speed: Literal["fast", "plain", "replay"] = "fast"  # runs/speed.py acts on it
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     mixing: dict[str, Annotated[int, Field(ge=0, strict=True)]] = {}
@@ -94,7 +95,7 @@ class Config(Section):
 
     @model_validator(mode="after")
     def _consistent(self) -> Self:
-        if self.mixing and not self.mixing.get(self.primary):
+        if self.mixing.get(self.primary) == 0:
             raise ValueError(f"mixing must give the primary task, {self.primary}, at least 1")
         sharers = self.model.share_attention
         if sharers and not (self.model.attention and {"captioning", *sharers} <= set(self.blocks)):
@@ -110,7 +111,7 @@ class Config(Section):
         # Sorted, so that the order in which a file lists the tasks changes nothing.
         names = sorted((task for task in self.mixing if self.mixing[task]), reverse=True)
         others = {task: self.mixing[task] for task in names if task != self.primary}
-        return {self.primary: self.mixing[self.primary] if others else 1} | others
+        return {self.primary: self.mixing.get(self.primary, 1) if others else 1} | others
 
 
 PRESET_FOLDER = Path(__file__).parent / "presets"

@@ -12,12 +12,13 @@ from minimtvc.data import Dataset, Features
 from minimtvc.data.clip_ids import are_sentences
 from minimtvc.data.examples import Sources
 from minimtvc.data.tables import FilePath
-from minimtvc.data.vocabulary import UNKNOWN
-from minimtvc.decoding import Ensemble, Speaker, describe
+from minimtvc.decoding import Ensemble, Speaker, beam_search, describe
+from minimtvc.decoding.hypothesis import Search
 from minimtvc.errors import InputError, a_few
 from minimtvc.evaluation import METRICS, score
 from minimtvc.runs.assembly import require_kind
 from minimtvc.runs.run import Run
+from minimtvc.tokens import UNKNOWN
 
 Runs: TypeAlias = Run | FilePath | Sequence[Run | FilePath]
 
@@ -109,7 +110,10 @@ def _describe(
     sources.check(keys)
     sources.note_long_premises(keys)
     width = members[0].config.decoding.beam_width if beam is None else beam
-    found = describe(speaker, sources, keys, beam=width, temperature=temperature, seed=seed)
+    search = search_of(members, device)
+    found = describe(
+        speaker, sources, keys, beam=width, temperature=temperature, seed=seed, search=search
+    )
     return dict(tqdm(found, total=len(keys), desc="decoding", leave=False, delay=3, disable=None))
 
 
@@ -124,6 +128,12 @@ def open_model(runs: Runs, features: Features | None, device: str) -> tuple[Spea
     features = features and limits.reading(features)
     sources = Sources(features, members[0].vocabulary, limits.max_frames, limits.max_words)
     return Ensemble(speakers) if len(speakers) > 1 else speakers[0], sources
+
+
+def search_of(members: Sequence[Run], device: str) -> Search:
+    """The search that all the members would choose, and the plain one if they differ."""
+    first, *others = {run.search(device) for run in members}
+    return beam_search if others else first
 
 
 def open_runs(runs: Runs) -> list[Run]:

@@ -26,9 +26,11 @@ from minimtvc.runs.checkpoint import (
     trainer_arrays,
 )
 from minimtvc.runs.config import TrainingConfig
+from minimtvc.runs.parts import part_options
 from minimtvc.runs.run import BEST, CONFIG, INPUT_USE, LAST, LOG
 from minimtvc.runs.validation import input_use, merit, validate
 from minimtvc.training.trainer import Task
+from minimtvc.training.validation import mean_loss
 
 # A run that ends between two validations is validated once more. A longer run would not have
 # been, so the best checkpoint that this displaces is kept for a resumed run to start from.
@@ -48,13 +50,14 @@ IS_CANCELLED: ContextVar[Callable[[], bool]] = ContextVar("is_cancelled", defaul
 
 
 class Loop:
-    def __init__(self, assembly: Assembly, folder: Path, scorer: Scorer, progress: bool) -> None:
+    def __init__(self, assembly: Assembly, folder: Path, scorer: Scorer, is_shown: bool) -> None:
         self.assembly = assembly
         self.model, self.trainer = assembly.model, assembly.trainer
         self.settings = assembly.header.config.training
         self.folder = folder
         self.scorer = scorer
-        self.progress = progress
+        self.is_shown = is_shown
+        self.chosen, self.logged_choice = assembly.choice.names(), dict[str, str]()
         self.last_step, self.validate_every = schedule(self.settings, self.trainer.primary)
         self.standing = EarlyStopping()
         self.validated_step = 0
@@ -70,6 +73,7 @@ class Loop:
         for task, adam in self.trainer.optimizers.items():
             adam.updates = saved.updates[task]
         self.standing, self.validated_step = saved.standing, saved.validated_step
+        self.logged_choice = saved.chosen
         if (self.folder / DISPLACED).exists():
             (self.folder / DISPLACED).replace(self.folder / BEST)
         if self._log_bytes() > saved.log_bytes:
@@ -77,14 +81,26 @@ class Loop:
 
     def run(self) -> None:
         (self.folder / INPUT_USE).unlink(missing_ok=True)
-        self._train()
+        self._say_what_was_chosen()
+        with self.assembly.choice.training():
+            self._train()
         if len(self.assembly.held_out.references) > 1:
             self._check_input_use()
+
+    def _say_what_was_chosen(self) -> None:
+        chosen = dict(self.chosen)
+        device, speed = chosen.pop("device").upper(), chosen.pop("speed")
+        turns = ", ".join(f"{task.name} {task.block}" for task in self.trainer.tasks)
+        self._say(f"Training on the {device} with speed = {speed}. Batches in each cycle: {turns}.")
+        self._say(f"Parts: {', '.join(f'{kind} {name}' for kind, name in chosen.items())}.")
+        if self.assembly.checked:
+            self._say(f"The gradient check passed for {' and '.join(self.assembly.checked)}.")
 
     def _check_input_use(self) -> None:
         read_into(model_arrays(self.model), self.folder / BEST)
         beam = self.assembly.header.config.decoding.beam_width
-        found = input_use(self.model.tasks[self.trainer.primary.name], self.assembly.held_out, beam)
+        graph, search = self.model.tasks[self.trainer.primary.name], self.assembly.choice.search
+        found = input_use(graph, self.assembly.held_out, beam, search)
         write_text(self.folder / INPUT_USE, json.dumps(found._asdict()))
         if found.uses_input:
             self._say(str(found))
@@ -98,7 +114,7 @@ class Loop:
             desc=self.trainer.primary.name,
             unit="step",
             mininterval=0.5 if sys.stderr.isatty() else 5,
-            disable=not self.progress,
+            disable=not self.is_shown,
         )
         with bar, deferred_interrupts() as interrupted:
             while True:
@@ -113,7 +129,9 @@ class Loop:
                     self._save_last()
                     raise KeyboardInterrupt(self._how_to_resume())
                 update = self.trainer.update()
-                self._log(update._asdict())
+                news = {} if self.chosen == self.logged_choice else {"chosen": self.chosen}
+                self._log(update._asdict() | news)
+                self.logged_choice = self.chosen
                 bar.set_postfix_str(f"{update.task} loss {update.loss:.3f}", refresh=False)
                 bar.update(self.trainer.steps - bar.n)
             if self.validated_step < self.last_step:
@@ -139,9 +157,10 @@ class Loop:
         config, step = self.assembly.header.config, self.trainer.steps
         graph = self.model.tasks[config.primary]
         with self.trainer.average.applied():
-            scores = validate(
-                graph, self.assembly.held_out, self.scorer, config.decoding.beam_width
-            )
+            beam, search = config.decoding.beam_width, self.assembly.choice.search
+            scores = validate(graph, self.assembly.held_out, self.scorer, beam, search)
+            for task, examples in self.assembly.extra_held_out.items():
+                scores[f"{task} loss"] = mean_loss(self.model.tasks[task], examples)
             arrays = model_arrays(self.model)
         found, best = merit(scores, self.settings.select_by), self.standing.best_merit
         if is_best := best is None or found > best:
@@ -167,6 +186,7 @@ class Loop:
             validated_step=self.validated_step,
             log_bytes=self._log_bytes(),
             data_digests=self.assembly.data_digests,
+            chosen=self.logged_choice,
         )
         changes = {"step": self.trainer.steps, "resumption": resumption}
         header = self.assembly.header.model_copy(update=changes)
@@ -183,9 +203,10 @@ class Loop:
         return (self.folder / LOG).stat().st_size if (self.folder / LOG).exists() else 0
 
     def _say(self, message: str) -> None:
-        if self.progress:
+        if self.is_shown:
             tqdm.write(message, file=sys.stderr)
 
     def _how_to_resume(self) -> str:
         command = ["minimtvc", "train", self.folder / CONFIG, "--out", self.folder, "--resume"]
+        command += part_options(self.assembly.header.parts)
         return f"Saved at step {self.trainer.steps}. To go on: {command_line(*command)}"

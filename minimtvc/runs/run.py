@@ -1,24 +1,25 @@
 """A run folder, opened to read its log or to use its model."""
 
 import json
+import logging
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
 import numpy as np
 
-from minimtvc.backend import choose_device
 from minimtvc.data import Vocabulary
 from minimtvc.data.tables import FilePath, read_text
 from minimtvc.data.vocabulary import TOKENIZERS
+from minimtvc.decoding.hypothesis import Search
 from minimtvc.errors import InputError
-from minimtvc.layers.attention import AttentionType
 from minimtvc.layers.parameter import HeldArray
-from minimtvc.layers.through_time import CellType, LoopType
 from minimtvc.models import FrameStatistics, Model
 from minimtvc.models.multitask import TASKS
 from minimtvc.runs.checkpoint import model_arrays, read_header, read_into
-from minimtvc.runs.custom import MODEL_ROLES, given_parts, require_same_parts
+from minimtvc.runs.parts import MODEL_KINDS, PartKeywords, given_parts, makers, require_parts
+from minimtvc.runs.speed import Choice
 from minimtvc.runs.validation import InputUse
 
 CONFIG, LOG, BEST, LAST = "config.toml", "log.jsonl", "best.npz", "last.npz"
@@ -28,17 +29,11 @@ INPUT_USE = "input-use.json"
 class Run:
     """`Run("runs/m2m")` is the run's best checkpoint; `Run("runs/m2m/last.npz")` its latest.
 
-    A run that trained with a cell, attention or time loop of your own needs the same class here.
+    A run that trained with your cell, loop, attention or encoder needs the same class here. One
+    that trained with ours takes yours in its place, if yours has the same weights.
     """
 
-    def __init__(
-        self,
-        path: FilePath,
-        *,
-        cell: CellType | None = None,
-        attention: AttentionType | None = None,
-        loop: LoopType | None = None,
-    ) -> None:
+    def __init__(self, path: FilePath, **parts: Unpack[PartKeywords]) -> None:
         path = Path(path)
         self.checkpoint = path / BEST if path.is_dir() else path
         self.folder = self.checkpoint.parent
@@ -48,7 +43,8 @@ class Run:
                 "wrote, once it has validated."
             )
         self._header = read_header(self.checkpoint)
-        self._custom = given_parts(cell=cell, attention=attention, loop=loop)
+        self._given = given_parts(parts)
+        self.parts = self._header.parts
         self.config = self._header.config
         self.vocabulary = Vocabulary(self._header.vocabulary, TOKENIZERS[self.config.data.tokens])
         self.provenance = self._header.provenance
@@ -70,7 +66,8 @@ class Run:
         for task in tasks:
             if task not in trained:
                 raise InputError(f"{self} was not trained for {task}, only {', '.join(trained)}.")
-        require_same_parts(self._header.custom, self._custom, MODEL_ROLES, self)
+        recorded = {kind: part for kind, part in self.parts.items() if kind in MODEL_KINDS}
+        require_parts(recorded, self._given, self)
         # A range of 0 skips drawing random weights that would only be overwritten.
         blank = replace(self._header.architecture, init_range=0, lstm_init_range=0)
         statistics = None
@@ -78,9 +75,30 @@ class Run:
             statistics = FrameStatistics(
                 *map(HeldArray, np.ones((2, self.provenance.width), np.float32))
             )
-        model = Model(blank, tasks or trained, frame_statistics=statistics, **self._custom)
+        choice = Choice(self.config, self._given, device)
+        build = partial(Model, blank, tasks or trained, frame_statistics=statistics)
+        model = build(**choice.model_parts)
+        if stand_ins := [k for k in MODEL_KINDS if k in self._given and k not in recorded]:
+            self._require_fit(model, build(**makers(self._given, recorded)), stand_ins)
         read_into(model_arrays(model), self.checkpoint)
-        return model.to(choose_device(device))
+        return choice.place(model)
+
+    def search(self, device: str = "auto") -> Search:
+        """The beam search to decode with."""
+        return Choice(self.config, self._given, device).search
+
+    def _require_fit(self, model: Model, trained: Model, kinds: list[str]) -> None:
+        names = " and ".join(f"the {kind} {self._given[kind].name}" for kind in kinds)
+        found, stored = (
+            {(name, weight.value.shape) for name, weight in each.parameters().items()}
+            for each in (model, trained)
+        )
+        if found != stored:
+            raise InputError(
+                f"{self} was trained with the built-in {' and '.join(kinds)}, and its weights do "
+                f"not fit {names}: they differ in {min(found ^ stored)[0]}. Train a run with it."
+            )
+        logging.getLogger(__name__).warning("%s runs with %s in place of ours.", self, names)
 
     def __fspath__(self) -> str:
         return str(self.folder)

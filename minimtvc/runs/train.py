@@ -3,27 +3,30 @@
 import logging
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, Unpack
 
-from minimtvc.backend import choose_device
 from minimtvc.data import Dataset
 from minimtvc.data.tables import FilePath
 from minimtvc.data.vocabulary import TOKENIZERS
 from minimtvc.errors import InputError, a_few
 from minimtvc.evaluation import METRICS, Scorer
 from minimtvc.files import locked, write_text
-from minimtvc.layers.attention import AttentionType
-from minimtvc.layers.softmax import LossType
-from minimtvc.layers.through_time import CellType, LoopType
 from minimtvc.models.multitask import TASKS
-from minimtvc.runs.assembly import TaskBuilder, assemble
+from minimtvc.runs.assembly import assemble
 from minimtvc.runs.checkpoint import Header, read_header
 from minimtvc.runs.config import Config, config_text, flat_settings, load_config, stated_keys
-from minimtvc.runs.custom import ROLES, given_parts, require_same_parts
 from minimtvc.runs.loop import Loop
+from minimtvc.runs.parts import (
+    REPLACED_SETTINGS,
+    PartKeywords,
+    Parts,
+    extra_tasks,
+    given_parts,
+    require_parts,
+)
 from minimtvc.runs.run import BEST, CONFIG, LAST, LOG, Run
-from minimtvc.training.adam import OptimizerType
-from minimtvc.training.schedule import Schedule
+
+notice = logging.getLogger(__name__).warning
 
 
 def train(
@@ -39,19 +42,10 @@ def train(
     resume: bool = False,
     device: str = "auto",
     progress: bool = True,
-    cell: CellType | None = None,
-    attention: AttentionType | None = None,
-    loop: LoopType | None = None,
-    loss: LossType | None = None,
-    optimizer: OptimizerType | None = None,
-    schedule: Schedule | None = None,
-    extra_tasks: Mapping[str, TaskBuilder] | None = None,
+    **parts: Unpack[PartKeywords],
 ) -> Run:
     """Train a preset or a TOML file into the folder `out`. docs/training.md has the details."""
     folder = Path(out)
-    custom = given_parts(
-        cell=cell, attention=attention, loop=loop, loss=loss, optimizer=optimizer, schedule=schedule
-    )
     data = {"captioning": captioning, "prediction": prediction, "entailment": entailment}
     given = {task: source for task, source in data.items() if isinstance(source, Dataset)}
     options: dict[str, Any] = {f"data.{task}": data[task] for task in data if task not in given}
@@ -61,9 +55,10 @@ def train(
     settings = load_config(config, overrides)
 
     stored = _checkpoint_to_resume(folder, resume)
+    settings, theirs = with_parts(settings, given_parts(parts))
     if stored:
+        _require_same_parts(stored, theirs, folder)
         settings = resumed_config(settings, stated_keys(config, overrides), stored.config, folder)
-        require_same_parts(stored.custom, custom, ROLES, folder)
     scorer = _scorer(settings)
     if "METEOR" in settings.training.select_by and "METEOR" not in scorer.metrics:
         if stored:
@@ -71,10 +66,7 @@ def train(
         select_by = without_meteor(settings.training.select_by)
         settings = load_config(settings, {"training.select_by": select_by})
 
-    assembly = assemble(settings, given, choose_device(device), custom, extra_tasks or {})
-    if not stored:  # a run that has begun goes on with the data that it began with
-        for dataset in assembly.datasets.values():
-            dataset.require_separate_splits()
+    assembly = assemble(settings, given, theirs, device, stored)
     with locked(folder / ".lock", f"Another training is writing to {folder}."), scorer:
         # Another process may have used the folder while the data was being read.
         if _checkpoint_to_resume(folder, resume) != stored:
@@ -87,11 +79,38 @@ def train(
             training.restore(stored.resumption)
         else:
             if resume:
-                logging.getLogger(__name__).warning("Nothing to resume in %s: starting.", folder)
+                notice("Nothing to resume in %s: starting.", folder)
             (folder / LOG).write_bytes(b"")
         write_text(folder / CONFIG, config_text(settings))
         training.run()
-    return Run(folder, cell=cell, attention=attention, loop=loop)
+    return Run(folder, **parts)
+
+
+def with_parts(config: Config, parts: Parts) -> tuple[Config, Parts]:
+    """Make the config tell the truth about these parts, and give every extra task a name."""
+    parts, changes = dict(parts), dict[str, Any]()
+    for kind, setting in REPLACED_SETTINGS.items():
+        if kind in parts and (value := getattr(config.training, setting)):
+            changes[f"training.{setting}"] = 0
+            notice(
+                "training.%s is 0, not %s: %s takes its place.", setting, value, parts[kind].name
+            )
+    if "attention" in parts and not config.model.attention:
+        raise InputError(f"model.attention is false, so {parts['attention'].name} would not run.")
+    if unnamed := parts.pop("task", None):
+        free = [name for name in config.mixing if name not in (*TASKS, *extra_tasks(parts))]
+        parts[f"task.{free[0] if len(free) == 1 else unnamed.name}"] = unnamed
+    changes |= {f"mixing.{name}": 1 for name in extra_tasks(parts) if name not in config.mixing}
+    return load_config(config, changes) if changes else config, parts
+
+
+def _require_same_parts(stored: Header, parts: Parts, folder: Path) -> None:
+    require_parts(stored.parts, parts, folder)
+    # Up to format 2 a run did not record its extra tasks. Its mixing shows them.
+    if new := [key for key in parts if key not in stored.parts and not key.startswith("task.")]:
+        raise InputError(
+            f"{folder} began with the built-in {new[0]}, and cannot resume with another."
+        )
 
 
 def _checkpoint_to_resume(folder: Path, resume: bool) -> Header | None:
@@ -140,6 +159,7 @@ def resumed_config(asked: Config, stated: set[str], stored: Config, folder: Path
     recipe = {key for key in old if key.startswith(("data.", "training."))} - {*LIMITS, *FOLDERS}
     kept = {key: old[key] for key in recipe - stated}
     kept |= {key: old[key] for key in FOLDERS if new[key] is None and old[key] is not None}
+    kept["speed"] = new["speed"] if "speed" in stated else old["speed"]
     if stored.training.select_by == without_meteor(asked.training.select_by):
         kept["training.select_by"] = stored.training.select_by  # it began without Java
     changed = [

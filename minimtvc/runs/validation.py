@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 
 from minimtvc.data import Descriptions
-from minimtvc.decoding import describe
+from minimtvc.decoding import beam_search, describe
+from minimtvc.decoding.hypothesis import Search
 from minimtvc.evaluation import Scorer
 from minimtvc.models.seq2seq import Seq2Seq
 from minimtvc.training.validation import mean_word_loss, word_loss
@@ -17,11 +18,15 @@ CHECKED_SOURCES = 100
 LEAST_RISE_IN_LOSS = 0.01
 
 
-def validate(graph: Seq2Seq, examples: Descriptions, scorer: Scorer, beam: int) -> dict[str, float]:
+def validate(
+    graph: Seq2Seq, examples: Descriptions, scorer: Scorer, beam: int, search: Search
+) -> dict[str, float]:
     """The loss, and the scorer's metrics for the sentences that beam search finds."""
     scores = {"loss": mean_word_loss(graph, examples)}
     if scorer.metrics:
-        predictions = dict(describe(graph, examples.sources, examples.references, beam=beam))
+        predictions = dict(
+            describe(graph, examples.sources, examples.references, beam=beam, search=search)
+        )
         scores |= scorer.score(predictions, examples.references)
     return scores
 
@@ -55,8 +60,8 @@ class InputUse(NamedTuple):
     def __str__(self) -> str:
         sentences = "captions" if self.unit == "clips" else "hypotheses"
         changes = " and ".join(
-            f"{name} goes from {own:.2f} to {self.shuffled[name]:.2f}"
-            for name, own in self.scores.items()
+            f"{name} goes from {score:.2f} to {self.shuffled[name]:.2f}"
+            for name, score in self.scores.items()
         )
         verdict = "The model uses its input." if self.uses_input else "The model ignores its input."
         return (
@@ -65,12 +70,14 @@ class InputUse(NamedTuple):
         )
 
 
-def input_use(graph: Seq2Seq, examples: Descriptions, beam: int) -> InputUse:
+def input_use(
+    graph: Seq2Seq, examples: Descriptions, beam: int, search: Search = beam_search
+) -> InputUse:
     """Measured on at most CHECKED_SOURCES of the examples' clips or premises."""
     generator = np.random.default_rng(0)
     keys = list(shuffled_pairing(examples.references, generator))[:CHECKED_SOURCES]
     references = {key: examples.references[key] for key in keys}
-    said = dict(describe(graph, examples.sources, keys, beam=beam))
+    said = dict(describe(graph, examples.sources, keys, beam=beam, search=search))
 
     def scores(shown: Mapping[str, str]) -> dict[str, float]:
         rows = [(shown[key], text) for key in keys for text in references[key]]
@@ -80,5 +87,5 @@ def input_use(graph: Seq2Seq, examples: Descriptions, beam: int) -> InputUse:
         return {"loss": word_loss(graph, batches), **cider}
 
     unit, distinct = "clips" if examples.sources.features else "premises", len(set(said.values()))
-    own, shuffled = scores({key: key for key in keys}), scores(shuffled_pairing(keys, generator))
-    return InputUse(unit, len(keys), distinct, own, shuffled)
+    paired, shuffled = scores({key: key for key in keys}), scores(shuffled_pairing(keys, generator))
+    return InputUse(unit, len(keys), distinct, paired, shuffled)

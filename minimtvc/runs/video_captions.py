@@ -93,5 +93,7 @@ def _draw(text: str, weights: Array, video: Path, times: list[float]) -> Any:
     from minimtvc.video.word_frames import word_frames
 
     frames = pictures_at(video, times)
-    thumbnails = [own.resize((240, max(1, 240 * own.height // own.width))) for own in frames]
+    thumbnails = [
+        frame.resize((240, max(1, 240 * frame.height // frame.width))) for frame in frames
+    ]
     return word_frames(text.split(), weights, thumbnails, times)

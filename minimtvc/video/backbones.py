@@ -50,7 +50,8 @@ class Backbone:
             raise InputError(f"Cannot load the weights of {name}: {reason} {remedy}") from None
         # Of the values alone, so that a copy in another file format counts as the same weights.
         each = (
-            hashlib.sha256(own.detach().numpy().tobytes()).digest() for own in model.parameters()
+            hashlib.sha256(weight.detach().numpy().tobytes()).digest()
+            for weight in model.parameters()
         )
         self.weights = hashlib.sha256(b"".join(sorted(each))).hexdigest()[:12]
         self.model = model.eval().to(self.device)

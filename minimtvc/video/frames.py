@@ -53,7 +53,7 @@ def sample_times(path: Path, fps: float, limit: int, sampling: Sampling) -> list
     with _video_stream(path) as stream:
         # Packets carry the timestamps, so the length is known without decoding a picture.
         stamps, end = [], 0.0
-        for packet in (own for own in stream.container.demux() if own.size):
+        for packet in (read for read in stream.container.demux() if read.size):
             stamp = packet.dts if packet.pts is None else packet.pts
             end = max(end, float(((stamp or 0) + (packet.duration or 0)) * packet.time_base))
             if packet.stream is stream and not packet.is_discard:
@@ -106,7 +106,9 @@ def _video_stream(path: Path) -> Iterator[Any]:
         # Given an open file, FFmpeg cannot take a colon in the name for a protocol.
         with path.open("rb") as file, open_container(file) as container:
             cover_art = av.stream.Disposition.attached_pic
-            films = [own for own in container.streams.video if not own.disposition & cover_art]
+            films = [
+                track for track in container.streams.video if not track.disposition & cover_art
+            ]
             if not films:
                 raise InputError(f"{path} has no video stream.")
             yield films[0]

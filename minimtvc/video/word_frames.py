@@ -18,12 +18,12 @@ def word_frames(
     figure = Figure(figsize=size, layout="constrained")
     ratios = [*[1.6 * aspect] * shown, 0.9]
     grid = figure.subplots(shown + 1, len(words), squeeze=False, height_ratios=ratios)
-    for word, own, (*tiles, curve) in zip(words, weights, grid.T, strict=True):
+    for word, looks, (*tiles, curve) in zip(words, weights, grid.T, strict=True):
         tiles[0].set_title(word, fontsize=15)
-        for tile, frame in zip(tiles, np.argsort(-own), strict=False):
+        for tile, frame in zip(tiles, np.argsort(-looks), strict=False):
             tile.imshow(pictures[frame])
-            tile.set(xticks=[], yticks=[], xlabel=f"{times[frame]:.1f} s: {own[frame]:.0%}")
-        curve.bar(times[: len(own)], own, width=0.9 * min(np.diff(times), default=1))
+            tile.set(xticks=[], yticks=[], xlabel=f"{times[frame]:.1f} s: {looks[frame]:.0%}")
+        curve.bar(times[: len(looks)], looks, width=0.9 * min(np.diff(times), default=1))
         curve.set(ylim=(0, weights.max() * 1.05), xlabel="seconds")
         curve.tick_params(labelleft=curve is grid[-1, 0])
     grid[-1, 0].set_ylabel("attention")

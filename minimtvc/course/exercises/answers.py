@@ -129,7 +129,11 @@ def run_definitions(path: Path, cells: list[str], names: set[str]) -> dict[str, 
 
 def _is_stub(node: ast.stmt) -> bool:
     is_function = isinstance(node, ast.FunctionDef)
-    lines = [ast.unparse(own) for own in getattr(node, "body", ()) if not isinstance(own, ast.Expr)]
+    lines = [
+        ast.unparse(statement)
+        for statement in getattr(node, "body", ())
+        if not isinstance(statement, ast.Expr)
+    ]
     return is_function and len(lines) == 1 and lines[0].startswith("raise NotImplementedError")
 
 

@@ -172,7 +172,7 @@ EXERCISES = (
             ("softmax_backward(d_weights, weights)", "d_weights * weights * (1 - weights)"),
             ("d_keys.sum(axis=1)", "d_keys.mean(axis=1)"),
             ("d_projected @ self.W_d.value,", "d_projected @ self.W_d.value.T,"),
-            ("d_values[cache.slots] + self.key", "self.key"),
+            ("d_values + self.key", "self.key"),
             ("(1 - hidden**2) * w", "(1 - hidden**2)"),
         ],
     ),

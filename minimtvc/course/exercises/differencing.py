@@ -40,10 +40,10 @@ def differentiates_numerically(
 
     def gradients(jitter: float) -> Any:
         moved = {
-            name: own + jitter * generator.uniform(-1, 1, own.shape)
-            if is_float(own) and np.ndim(own)
-            else own
-            for name, own in copy.deepcopy(inputs).items()
+            name: value + jitter * generator.uniform(-1, 1, value.shape)
+            if is_float(value) and np.ndim(value)
+            else value
+            for name, value in copy.deepcopy(inputs).items()
         }
         found = backward(copy.deepcopy(d_output), forward(**moved)[1])
         return np.concatenate(
@@ -78,13 +78,19 @@ class Watcher:
         file = frame.f_code.co_filename
         if self.lines > WATCHED_LINES or any(map(Path(file).is_relative_to, INSTALLED)):
             return None
-        self.saw_other_numbers |= any(isinstance(own, complex) for own in frame.f_code.co_consts)
+        self.saw_other_numbers |= any(
+            isinstance(constant, complex) for constant in frame.f_code.co_consts
+        )
         return self._look
 
     def _look(self, frame: FrameType, event: str, returned: Any) -> Any:
         self.lines += 1
         held = [returned, *frame.f_locals.values()]
-        for value in (part for own in held for part in (own if type(own) is tuple else [own])):
+        for value in (
+            part
+            for variable in held
+            for part in (variable if type(variable) is tuple else [variable])
+        ):
             self.saw_other_numbers |= isinstance(value, Decimal | Fraction)
             if isinstance(value, np.ndarray | np.generic | complex):
                 self._inspect(np.asarray(value))

@@ -45,6 +45,8 @@ class Exercise(ABC):
     kind: str = "homework"
     trials: int = 3
     shows_line: bool = True  # False: the first wrong line is a hint that must be asked for
+    # Makes a part of the real model out of an answer's `functions`.
+    part: Callable[..., Any] | None = None
 
     @property
     def identifier(self) -> str:
@@ -63,6 +65,10 @@ class Exercise(ABC):
     def wanted_names(self) -> tuple[str, ...]:
         """All that is taken from a notebook."""
         return self.answer_names
+
+    def functions(self, answer: Answer) -> tuple[Any, ...]:
+        """What the answer defines, callable by the names of the starter's arguments."""
+        return tuple(answer[name] for name in self.answer_names)
 
     def for_student(self, student: str, class_seed: int) -> Self:
         """The version that this student must answer. Most exercises are the same for all."""
@@ -91,11 +97,7 @@ class Exercise(ABC):
     def is_shortcut(self, code: CodeType) -> bool:
         """Would a call to this function stand in for the student's own work?"""
         file = Path(code.co_filename)
-        # `kernels` and `speed` only wrap a function, which is then judged by its own name.
-        is_exempt = any(
-            file.is_relative_to(PACKAGE / part) for part in ("course", "kernels", "speed")
-        )
-        is_library = file.is_relative_to(PACKAGE) and not is_exempt
+        is_library = file.is_relative_to(PACKAGE) and not file.is_relative_to(PACKAGE / "course")
         return is_library and code.co_name not in HELPERS
 
     def flags(self, answer: Answer, generator: np.random.Generator) -> list[str]:

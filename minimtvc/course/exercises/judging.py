@@ -56,7 +56,7 @@ class Result:
             return self.score
         if self.report is None:  # the forward pass is wrong, by one slip
             return FORWARD_SLIP
-        work = ONE_SLIP if self.location.mends_all else ONE_SLIP * self.location.progress
+        work = ONE_SLIP if self.location.mends_all else ONE_SLIP * self.location.share_right
         earned = max(sum(gradients), work * len(gradients)) + self.passed.get("forward", 0)
         return earned / len(self.passed)
 

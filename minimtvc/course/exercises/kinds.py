@@ -35,14 +35,12 @@ class GradientExercise(Exercise):
     time_axis: int | None = None  # with it, an input named `lengths` counts along that axis
     halves: Sequence[str] = ()  # what the two halves of the output's last axis are, if it has two
     helpers: Sequence[Callable[..., Any]] = ()  # functions that `forward` calls
-    # Makes a class for the real model out of an answer's name, forward and backward.
-    part: Callable[[str, Any, Any], type] | None = None
 
     @property
     def answer_names(self) -> tuple[str, ...]:
         return f"{self.identifier}_forward", f"{self.identifier}_backward"
 
-    def passes(self, answer: Answer) -> tuple[Any, Any]:
+    def functions(self, answer: Answer) -> tuple[Any, Any]:
         """The student's forward and backward. In homework, their file need not keep ours."""
         forward, backward = self.answer_names
         if self.kind == "practice" and forward not in answer:
@@ -70,7 +68,7 @@ class GradientExercise(Exercise):
         )
 
     def attempt(self, answer: Answer, generator: np.random.Generator) -> Attempt:
-        inputs, (forward, backward) = self.draw(generator), self.passes(answer)
+        inputs, (forward, backward) = self.draw(generator), self.functions(answer)
         wrt, expected = self._wrt(inputs), self.forward(**copy.deepcopy(inputs))[0]
         shapes = ", ".join(f"{name} {np.shape(inputs[name])}" for name in wrt)
         passed = dict.fromkeys(["forward", *wrt] if self.kind == "practice" else wrt, False)
@@ -126,12 +124,12 @@ class GradientExercise(Exercise):
         return " ".join([*facts, ""])
 
     def rehearse(self, answer: Answer, generator: np.random.Generator) -> None:
-        forward, backward = self.passes(answer)
+        forward, backward = self.functions(answer)
         output, cache = forward(**self.draw(generator))
         backward(copy.deepcopy(output), cache)  # any d_output of the right shape will do
 
     def is_numerical(self, answer: Answer, generator: np.random.Generator) -> bool:
-        return differentiates_numerically(*self.passes(answer), self.draw(generator), generator)
+        return differentiates_numerically(*self.functions(answer), self.draw(generator), generator)
 
     def _wrt(self, inputs: dict[str, Any]) -> list[str]:
         arrays = [name for name, value in inputs.items() if isinstance(value, np.ndarray)]
@@ -148,12 +146,15 @@ class ValueExercise(Exercise):
     def answer_names(self) -> tuple[str, ...]:
         return (self.identifier,)
 
+    def functions(self, answer: Answer) -> tuple[Any]:
+        return (called_like(self.key, answer[self.identifier]),)
+
     def code(self, student: str, class_seed: int = 0) -> str:
         return starters.module_text([], starters.without_body(self.identifier, self.key))
 
     def attempt(self, answer: Answer, generator: np.random.Generator) -> Attempt:
         arguments = self.draw(generator)
-        found = called_like(self.key, answer[self.identifier])(**copy.deepcopy(arguments))
+        found = self.functions(answer)[0](**copy.deepcopy(arguments))
         problem = difference(found, self.key(**copy.deepcopy(arguments)))
         with np.printoptions(precision=3, threshold=20):
             shown = [
@@ -165,7 +166,7 @@ class ValueExercise(Exercise):
         return Attempt({"result": problem is None}, feedback if problem else "")
 
     def rehearse(self, answer: Answer, generator: np.random.Generator) -> None:
-        called_like(self.key, answer[self.identifier])(**self.draw(generator))
+        self.functions(answer)[0](**self.draw(generator))
 
 
 def difference(found: Any, expected: Any) -> str | None:

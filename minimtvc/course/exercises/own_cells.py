@@ -156,8 +156,8 @@ class OwnCell(GradientExercise):
         return (*self.answer_names, "STUDENT", "CLASS_SEED")
 
     def code(self, student: str, class_seed: int = 0) -> str:
-        own = GradientExercise.code(self.for_student(student, class_seed), student)
-        return own.replace(
+        starter = GradientExercise.code(self.for_student(student, class_seed), student)
+        return starter.replace(
             "as np\n", f"as np\n\nSTUDENT = {student!r}\nCLASS_SEED = {class_seed}\n", 1
         )
 

@@ -11,13 +11,14 @@ from minimtvc import decoding
 from minimtvc.backend import Array
 from minimtvc.course.exercises.keys import arrays, sizes
 from minimtvc.course.exercises.kinds import ValueExercise
+from minimtvc.course.exercises.parts import adam_part, search_part
 from minimtvc.course.exercises.practice_sequences import draw_rnn, rnn_through_time
-from minimtvc.data.vocabulary import END
 from minimtvc.decoding.beam import Beam
 from minimtvc.evaluation import Scorer
 from minimtvc.gradcheck.numerical import central_difference
 from minimtvc.layers import Parameter
 from minimtvc.models.language_models import add_k
+from minimtvc.tokens import END
 from minimtvc.training.adam import adam_update, clip_gradients, global_norm
 
 practice = partial(ValueExercise, kind="practice")
@@ -210,6 +211,7 @@ ADAM = practice(
     title="Adam",
     key=adam,
     draw=draw_adam,
+    part=adam_part,
     hints=(
         "Update both averages first, and use the new ones.",
         "The correction is for this step's move only. The 1e-8 goes outside the root.",
@@ -220,6 +222,7 @@ BEAM_SEARCH = practice(
     title="Beam search",
     key=beam_search,
     draw=draw_beam_search,
+    part=search_part,
     trials=100,
     hints=(
         "Keep two lists of (total log p, words): the unfinished and the finished.",

@@ -11,7 +11,7 @@ from minimtvc.backend import Array, Indices
 from minimtvc.course.exercises import keys as library
 from minimtvc.course.exercises.keys import arrays, ragged, sizes
 from minimtvc.course.exercises.kinds import GradientExercise
-from minimtvc.course.exercises.parts import AttentionPart, CellPart
+from minimtvc.course.exercises.parts import AttentionPart, CellPart, loss_part
 from minimtvc.layers.dropout import DropoutCache
 
 practice = partial(GradientExercise, kind="practice")
@@ -171,6 +171,7 @@ CROSS_ENTROPY = practice(
     title="Softmax with cross-entropy",
     forward=cross_entropy,
     draw=draw_cross_entropy,
+    part=loss_part,
     hints=(
         "Subtracting each row's largest logit changes no probability, and stops the overflow.",
         "For a row s of logits, -log p[target] = log(sum_k exp(s_k)) - s[target]. Take each term.",

@@ -69,7 +69,7 @@ def rules_of_use(statement: ast.Assign, name: str, values: dict[str, Any]) -> li
     """The rules by which this line of a forward pass sends gradient back to `name`."""
     rules = []
     for node in ast.walk(statement.value):  # from the outside in, as the gradient goes
-        if not any(isinstance(own, ast.Name) and own.id == name for own in ast.walk(node)):
+        if not any(isinstance(part, ast.Name) and part.id == name for part in ast.walk(node)):
             continue
         if isinstance(node, ast.BinOp):
             rules.append(OPERATORS.get(type(node.op), "function"))

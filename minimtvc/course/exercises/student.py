@@ -15,7 +15,6 @@ from minimtvc.course.exercises.bugs import BugExercise
 from minimtvc.course.exercises.catalogue import EXERCISES, find
 from minimtvc.course.exercises.exercise import Answer, Exercise
 from minimtvc.course.exercises.judging import Result, judge
-from minimtvc.course.exercises.kinds import GradientExercise
 from minimtvc.course.exercises.own_cells import OwnCell, name_words
 from minimtvc.course.exercises.rules import broken_rule, pointer
 from minimtvc.data.tables import FilePath
@@ -84,28 +83,40 @@ def check(
 
 
 def as_part(name: Exercise | FilePath, *answer: Any, checked: bool = True) -> Any:
-    """An answer as a class for `cell=`, `attention=` or `loop=`. It must pass, if `checked`."""
+    """An answer as a part, such as `cell=` or `optimizer=` takes. It must pass, if `checked`.
+
+    With no answer given, it is the notebook's or, if that defines none, the exercise's file.
+    """
     exercise = find(name)
-    if not isinstance(exercise, GradientExercise) or exercise.part is None:
-        fitting = [e.name for e in EXERCISES.values() if getattr(e, "part", None)]
-        raise InputError(
-            f"{exercise.name} is no part of the model. These are: {', '.join(fitting)}."
-        )
+    if exercise.part is None:
+        fitting = ", ".join(known.name for known in EXERCISES.values() if known.part)
+        raise InputError(f"{exercise.name} is no part of the model. These are: {fitting}.")
+    answer = answer or _default_answer(exercise)
     if checked and (result := check(exercise, *answer)).score < 1:
         raise InputError(f"Only a passing answer can go into the model.\n{result!r}")
     loaded = _loader(exercise, answer)()
-    class_name = "Own" + exercise.name.removeprefix("own-").title().replace("-", "")
-    return exercise.part(class_name, *exercise.for_answer(loaded).passes(loaded))
+    part = exercise.part(*exercise.for_answer(loaded).functions(loaded))
+    part.__name__ = "Own" + exercise.name.removeprefix("own-").title().replace("-", "")
+    part.check_gradient = False  # that has been done above, or declined
+    if answer and isinstance(answer[0], str | PathLike):
+        part.answer_file = str(Path(answer[0]).resolve())
+    return part
+
+
+def _default_answer(exercise: Exercise) -> tuple[Path, ...]:
+    """The student's file, unless the notebook or script that is running has an answer."""
+    found = vars(sys.modules["__main__"]).get(exercise.answer_names[-1])
+    # The notebook may have imported the library's function of that name, which is no answer.
+    if found is not None and not getattr(found, "__module__", "").startswith("minimtvc."):
+        return ()
+    file = _STARTED.get(exercise.name, Path(f"{exercise.identifier}.py"))
+    return (file,)
 
 
 def _loader(exercise: Exercise, given: tuple[Any, ...]) -> Callable[[], Answer]:
-    wanted = exercise.answer_names
-    notebook = vars(sys.modules["__main__"])
+    wanted, notebook = exercise.answer_names, vars(sys.modules["__main__"])
     if not given and isinstance(exercise, BugExercise | OwnCell):
-        file = _STARTED.get(exercise.name, Path(f"{exercise.identifier}.py"))
-        # The notebook may have imported the library's own class, which is no answer.
-        is_pasted = getattr(notebook.get(wanted[-1]), "__module__", None) == "__main__"
-        given = () if is_pasted else (file,)
+        given = _default_answer(exercise)
     match given:
         case ():
             return lambda: notebook

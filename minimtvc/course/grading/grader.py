@@ -43,7 +43,7 @@ def grade(
     folder, out = Path(folder), Path(out)
     _check_places(folder, out)
     if not all(
-        0 < own < math.inf for own in (time_limit, memory_limit, 1 if jobs is None else jobs)
+        0 < limit < math.inf for limit in (time_limit, memory_limit, 1 if jobs is None else jobs)
     ):
         raise InputError("The limits of time and memory, and the number of jobs, must be above 0.")
     limits = {
@@ -65,25 +65,25 @@ def grade(
             students = read_class(source, scratch)
         assigned = _assignment(exercises or _handed_in(students, folder))
         out.mkdir(parents=True, exist_ok=True)
-        work = [(own, name) for own in students for name in assigned]
-        marks: dict[str, dict[str, Mark]] = {own: {} for own in students}
+        work = [(learner, name) for learner in students for name in assigned]
+        marks: dict[str, dict[str, Mark]] = {learner: {} for learner in students}
         with ThreadPoolExecutor(jobs or _cores()) as pool:
             done = pool.map(
                 lambda job: _mark(students[job[0]], *assigned[job[1]][:2], limits), work
             )
-            for found, (own, name) in zip(
+            for found, (learner, name) in zip(
                 tqdm(done, total=len(work), unit="answer", disable=None), work, strict=True
             ):
-                marks[own][name] = found
+                marks[learner][name] = found
 
     points = {name: worth for name, (_, _, worth) in assigned.items()}
     write_sheets(out, marks, points, single)
-    return {own: earned(marks[own], points) for own in marks}
+    return {learner: earned(marks[learner], points) for learner in marks}
 
 
 def _inside_wrapper(folder: Path, single: bool) -> Path:
     """A folder that has been zipped comes back as the one thing in the archive."""
-    inside = [own for own in folder.iterdir() if own.name != "__MACOSX"]
+    inside = [path for path in folder.iterdir() if path.name != "__MACOSX"]
     return inside[0] if len(inside) == 1 and inside[0].is_dir() and not single else folder
 
 

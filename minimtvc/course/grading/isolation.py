@@ -68,7 +68,13 @@ def _end_processes_tagged(tag: str) -> None:
     """By the tag, since a process whose parent has ended is nobody's child."""
     for _ in range(10):  # one that is ended may just have started another
         everyone = psutil.process_iter(["environ"])
-        if not (left := [own for own in everyone if (own.info["environ"] or {}).get(TAG) == tag]):
+        if not (
+            left := [
+                candidate
+                for candidate in everyone
+                if (candidate.info["environ"] or {}).get(TAG) == tag
+            ]
+        ):
             return
         for process in left:
             with suppress(psutil.Error):

@@ -19,13 +19,13 @@ def write_sheets(
     out: Path, marks: Mapping[str, Mapping[str, Mark]], points: Mapping[str, float], single: bool
 ) -> None:
     pages = Environment(loader=PackageLoader("minimtvc.course.grading"), autoescape=True)
-    for student, own in marks.items():
-        folder, scores = out if single else out / student, earned(own, points)
-        _write_gradescope(folder / "results.json", own, points)
+    for student, work in marks.items():
+        folder, scores = out if single else out / student, earned(work, points)
+        _write_gradescope(folder / "results.json", work, points)
         page = pages.get_template("feedback.html")
         write_text(
             folder / "feedback.html",
-            page.render(student=student, marks=own, scores=scores, points=points),
+            page.render(student=student, marks=work, scores=scores, points=points),
         )
     if not single:
         tallies = {name: _commonest(marks, name) for name in points}
@@ -41,9 +41,9 @@ def _commonest(
 ) -> list[tuple[str, list[str]]]:
     """Each mistake with the students who made it, the commonest first."""
     students = defaultdict(list)
-    for student, own in marks.items():
-        if own[exercise].mistake:
-            students[own[exercise].mistake].append(student)
+    for student, work in marks.items():
+        if work[exercise].mistake:
+            students[work[exercise].mistake].append(student)
     return sorted(students.items(), key=lambda item: -len(item[1]))
 
 
@@ -51,9 +51,9 @@ def _write_csv(
     path: Path, marks: Mapping[str, Mapping[str, Mark]], points: Mapping[str, float]
 ) -> None:
     rows: list[list[str | float]] = [["student", *points, "total", "out of", "flags"]]
-    for student, own in marks.items():
-        scores = list(earned(own, points).values())
-        flags = "; ".join(f"{name} {flag}" for name in points for flag in own[name].flags)
+    for student, work in marks.items():
+        scores = list(earned(work, points).values())
+        flags = "; ".join(f"{name} {flag}" for name in points for flag in work[name].flags)
         rows.append([student, *scores, sum(scores), sum(points.values()), flags])
     write_text(path, csv_text(rows))
 

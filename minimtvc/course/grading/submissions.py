@@ -32,7 +32,7 @@ class Submission:
         for path, file in files.items():
             self._take(file, folder / path)
         self.cells: dict[Path, list[str]] = {}  # a .py file is one cell
-        for file in (own for own in work_in(folder).values() if own.suffix.lower() in SUFFIXES):
+        for file in (path for path in work_in(folder).values() if path.suffix.lower() in SUFFIXES):
             self.unread.append(file)
             with suppress(InputError, OSError):
                 self.cells[file] = _code(file)
@@ -60,7 +60,7 @@ class Submission:
             text = texts.get(file, "")
             return is_named or any(re.search(rf"^(def|class) +{n}\b", text, re.M) for n in names)
 
-        copies = [*texts, *(own for own in self.unread if own.is_relative_to(self.folder))]
+        copies = [*texts, *(path for path in self.unread if path.is_relative_to(self.folder))]
         # A file that only imports or assigns the name is the answer only if there is no other.
         importing = [file for file, text in texts.items() if defines(text, names[-1])]
         return list(filter(is_answer, copies)) or importing
@@ -71,16 +71,16 @@ def read_class(folder: Path, scratch: Path) -> dict[str, Submission]:
     found: dict[tuple[str, str], dict[Path, Path]] = defaultdict(dict)  # by name and Canvas's id
     others = []
     places = [
-        own
-        for own in sorted(folder.iterdir())
-        if _is_visible(own.name) and not _is_environment(own)
+        path
+        for path in sorted(folder.iterdir())
+        if _is_visible(path.name) and not _is_environment(path)
     ]
-    canvas = [match for own in places if own.is_file() and (match := CANVAS.fullmatch(own.name))]
-    for match in sorted(canvas, key=lambda own: int(own["upload"])):
+    canvas = [match for path in places if path.is_file() and (match := CANVAS.fullmatch(path.name))]
+    for match in sorted(canvas, key=lambda upload: int(upload["upload"])):
         # Canvas calls a file that is handed in again "linear-1.py". The latest counts.
         name = re.sub(r"(?<!own-cell)-\d+(\.\w+)$", r"\1", match["name"])
         found[match["student"], match["user"]][Path(name)] = folder / match[0]
-    for place in (own for own in places if not (own.is_file() and CANVAS.fullmatch(own.name))):
+    for place in (path for path in places if not (path.is_file() and CANVAS.fullmatch(path.name))):
         key = (place.name if place.is_dir() else place.stem, "")
         if not place.is_dir() and place.suffix.lower() not in (*SUFFIXES, ".zip"):
             others.append(place.name)
@@ -108,7 +108,9 @@ def work_in(folder: Path) -> dict[Path, Path]:
     files = []
     for parent, folders, names in os.walk(folder):
         folders[:] = [
-            own for own in folders if _is_visible(own) and not _is_environment(Path(parent, own))
+            child
+            for child in folders
+            if _is_visible(child) and not _is_environment(Path(parent, child))
         ]
         files += [
             Path(parent, name) for name in names if _is_visible(name) or name == "__init__.py"

@@ -67,14 +67,14 @@ def _whose(exercise: Exercise, answer: Answer, job: Job) -> tuple[str, list[str]
 def _borrowed(exercise: Exercise, answer: Answer, folder: Path) -> str | None:
     """A file from outside the student's own that the answer has loaded, if there is one."""
     things: list[Any] = [*answer.values()]
-    for thing in (own for own in things if inspect.isfunction(own) or inspect.ismodule(own)):
+    for thing in (held for held in things if inspect.isfunction(held) or inspect.ismodule(held)):
         name = (
             thing.__code__.co_filename
             if inspect.isfunction(thing)
             else getattr(thing, "__file__", None)
         )
         file = Path(name or "").resolve()
-        is_ours = any(file.is_relative_to(own.resolve()) for own in (folder, PACKAGE, *INSTALLED))
+        is_ours = any(file.is_relative_to(home.resolve()) for home in (folder, PACKAGE, *INSTALLED))
         if (
             file.is_file()
             and not is_ours

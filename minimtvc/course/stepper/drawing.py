@@ -44,12 +44,12 @@ class Drawing:
         shapes = [
             svg.text(8, 22, heading, BACKWARD if self.is_backward else FORWARD, "start", 17),
             *(
-                svg.text(8, 42 + 17 * k, own, anchor="start", size=14)
-                for k, own in enumerate(lines)
+                svg.text(8, 42 + 17 * k, line, anchor="start", size=14)
+                for k, line in enumerate(lines)
             ),
             *self._row_labels(),
-            *(own for t in self.shown for own in self._forward(t) + self._backward(t)),
-            *(own for t in self.shown for own in self._running_sum(t)),
+            *(shape for t in self.shown for shape in self._forward(t) + self._backward(t)),
+            *(shape for t in self.shown for shape in self._running_sum(t)),
         ]
         return svg.picture(width, self.sum_top + CELL + 50, self.description, shapes)
 

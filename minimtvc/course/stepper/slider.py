@@ -74,7 +74,7 @@ class Stepper:
     def still(self, *positions: int) -> Still:
         """These positions or, by default, one on the way back, with all the others folded away."""
         if positions:
-            return Still("".join(f"<div>{self._picture(own)}</div>" for own in positions))
+            return Still("".join(f"<div>{self._picture(position)}</div>" for position in positions))
         steps = len(self.trace.shares)
         every = self.still(*self.positions).html
         folded = f"<details><summary>All {2 * steps} positions</summary>{every}</details>"
@@ -83,8 +83,8 @@ class Stepper:
     def _repr_html_(self) -> str:
         first = self.position or 1
         pictures = "".join(
-            f'<div class="position"{" hidden" * (own != first)}>{self._picture(own)}</div>'
-            for own in self.positions
+            f'<div class="position"{" hidden" * (place != first)}>{self._picture(place)}</div>'
+            for place in self.positions
         )
         slider = "this.parentNode.lastChild"
         return SLIDER.format(slider=slider, first=first, last=self.positions[-1], pictures=pictures)

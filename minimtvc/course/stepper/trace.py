@@ -9,7 +9,6 @@ import numpy as np
 
 from minimtvc.backend import Array
 from minimtvc.data import Pairs, Vocabulary
-from minimtvc.data.vocabulary import START
 from minimtvc.errors import InputError
 from minimtvc.gradcheck.trees import leaves
 from minimtvc.layers import RNN, BiLSTM, Dropout, Init, Packing, Recurrent, RNNCell
@@ -17,6 +16,7 @@ from minimtvc.layers.attentive_cell import AttentiveCell
 from minimtvc.layers.shares import sum_shares
 from minimtvc.layers.through_time import Unrolled, backprop_through_time, only_through
 from minimtvc.models.seq2seq import Seq2Seq
+from minimtvc.tokens import START
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ def _trace(unrolled: Unrolled, d_h: Array, weight: str | None) -> Trace:
         name = path.rpartition(".")[2].replace("_", " ")
         activations[name] = np.concatenate([leaves(step)[path] for step in caches])
     if isinstance(cell, AttentiveCell):
-        activations["attention"] = np.concatenate([step.attention.weights for step in caches])
+        activations["attention"] = np.concatenate([*map(cell.attention_weights, caches)])
     return Trace(
         activations=activations,
         from_loss=d_h,

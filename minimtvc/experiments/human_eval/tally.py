@@ -36,24 +36,25 @@ def tally_ratings(key: FilePath, ratings: FilePath | Iterable[FilePath]) -> Shee
     study = _read(Key, Path(key, KEY) if Path(key).is_dir() else key, "the key of a study")
     raters = _raters(study, [ratings] if isinstance(ratings, str | PathLike) else ratings)
     votes = [_votes(study, raters, criterion) for criterion in CRITERIA]
-    if not all(own.any() for own in votes):
+    if not all(tally.any() for tally in votes):
         raise InputError("These files hold no answer for relevance, or none for coherence.")
 
     table, papers = PAPER[study.task]
     verdicts = ["Not distinguishable", *(f"{system} wins" for system in study.systems)]
-    shares = np.transpose([100 * own.sum(axis=0) / own.sum() for own in votes])
+    shares = np.transpose([100 * tally.sum(axis=0) / tally.sum() for tally in votes])
     rows = [
-        [verdict, *(f"{share:.1f}%" for share in (*own, *cited))]
-        for verdict, own, cited in zip(verdicts, shares, papers, strict=True)
+        [verdict, *(f"{share:.1f}%" for share in (*found, *cited))]
+        for verdict, found, cited in zip(verdicts, shares, papers, strict=True)
     ]
     headings = ["Relevance", "Coherence"]
     caption = f"In the paper's {table} the first system is the baseline, and the second multi-task."
     grids = [Grid("Verdicts", ["", *headings, *(f"Paper's {c}" for c in CRITERIA)], rows, caption)]
+    wanted = 2 * len(study.first)
     notes = [
-        f"{own.rater} gave {sum(map(len, own.answers.values()))} of {2 * len(study.first)} answers."
-        for own in raters
+        f"{saved.rater} gave {sum(map(len, saved.answers.values()))} of {wanted} answers."
+        for saved in raters
     ]
-    if all((own.sum(axis=1) > 1).any() for own in votes):
+    if all((tally.sum(axis=1) > 1).any() for tally in votes):
         observed, kappas = zip(*map(agreement, votes), strict=True)
         rows = [
             ["Pairs of raters who agree", *(f"{share:.1%}" for share in observed)],
@@ -78,8 +79,8 @@ def agreement(votes: Array) -> tuple[float, float | None]:
 def _votes(study: Key, raters: Sequence[Ratings], criterion: Criterion) -> Array:
     """(items, 3): for neither system, for the first of the key, and for the second."""
     votes = np.zeros((len(study.first), 3))
-    for own in raters:
-        for item, answers in own.answers.items():
+    for rater in raters:
+        for item, answers in rater.answers.items():
             if criterion in answers:
                 leader = study.first[item - 1]
                 column = {"same": 0, "first": 1 + leader, "second": 2 - leader}[answers[criterion]]
@@ -90,15 +91,17 @@ def _votes(study: Key, raters: Sequence[Ratings], criterion: Criterion) -> Array
 def _raters(study: Key, files: Iterable[FilePath]) -> list[Ratings]:
     raters, seen = [], dict[str, FilePath]()
     for file in files:
-        own = _read(Ratings, file, "a file that the rating page saved")
-        if own.study != study.study or not set(own.answers) <= set(range(1, len(study.first) + 1)):
+        saved = _read(Ratings, file, "a file that the rating page saved")
+        if saved.study != study.study or not set(saved.answers) <= set(
+            range(1, len(study.first) + 1)
+        ):
             raise InputError(f"{file} answers another study than this key's.")
-        if (name := own.rater.strip().casefold()) in seen:
+        if (name := saved.rater.strip().casefold()) in seen:
             raise InputError(
-                f"{seen[name]} and {file} are both by {own.rater!r}. Give the later one."
+                f"{seen[name]} and {file} are both by {saved.rater!r}. Give the later one."
             )
         seen[name] = file
-        raters.append(own)
+        raters.append(saved)
     return raters
 
 

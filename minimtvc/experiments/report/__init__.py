@@ -75,8 +75,8 @@ def _datasets(
     """Those of the run's that can be found."""
     datasets = {}
     for task in (task for task in TASKS if task in run.config.blocks):
-        own = getattr(run.config.data, task)
-        if folder := given[task] or (own if own and own.is_dir() else None):
+        recorded = getattr(run.config.data, task)
+        if folder := given[task] or (recorded if recorded and recorded.is_dir() else None):
             datasets[task] = dataset = opened(folder)
             require_kind(task, dataset)
             if dataset.features and run.provenance:
@@ -96,7 +96,9 @@ def _measured(
             model, references = run.model(device=device), data[name].table(split)
             examples = task_examples(run.config, primary, data[name], split, run.vocabulary)
             graph, beam = model.tasks[primary], run.config.decoding.beam_width
-            sentences = dict(describe(graph, examples.sources, references, beam=beam))
+            sentences = dict(
+                describe(graph, examples.sources, references, beam=beam, search=run.search(device))
+            )
             results[name] = scored(sentences, references, scorer)
             for other, found in gradient_cosines(run, model, datasets[name]).items():
                 cosines[f"{name}: {other}"] = found
@@ -104,15 +106,19 @@ def _measured(
                 keys = list(references)[:: max(1, len(references) // MAPS)][:MAPS]
                 shown = [_attention(graph, examples, key, sentences[key]) for key in keys]
                 maps.append(figures.attention_maps(name, shown))
-    is_comparable = all(own.table(split) == references for own in data.values())
+    is_comparable = all(dataset.table(split) == references for dataset in data.values())
     return {
-        "grid": _checks(results, {name: Path(own.name).name for name, own in data.items()}, split),
+        "grid": _checks(
+            results, {name: Path(dataset.name).name for name, dataset in data.items()}, split
+        ),
         "cosines": cosines and figures.cosine_dots(cosines),
         "maps": maps,
         # Sentences stand side by side only if the runs have the same clips and references.
         "listings": [
             (group, _by_winner(group), data[next(iter(group))].table(split))
-            for group in ([results] if is_comparable else [{n: own} for n, own in results.items()])
+            for group in (
+                [results] if is_comparable else [{n: result} for n, result in results.items()]
+            )
         ],
     }
 
@@ -160,4 +166,6 @@ def _by_winner(results: Mapping[str, Scored]) -> dict[str, list[str]]:
             ranked[f"{winner} wins"].append((second - best, key))
         else:
             ranked["Ties, from worst to best"].append((best, key))
-    return {title: [key for _, key in sorted(own)] for title, own in ranked.items() if own}
+    return {
+        title: [key for _, key in sorted(entries)] for title, entries in ranked.items() if entries
+    }

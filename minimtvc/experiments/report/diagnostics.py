@@ -32,7 +32,9 @@ def scored(
     sentences: dict[str, str], references: Mapping[str, list[str]], scorer: Scorer
 ) -> Scored:
     statistics, keys = scorer.statistics(sentences, references), list(references)
-    scores = {name: float(corpus_score(name, own.sum(axis=0))) for name, own in statistics.items()}
+    scores = {
+        name: float(corpus_score(name, counts.sum(axis=0))) for name, counts in statistics.items()
+    }
     # A sentence depends on its own clip alone, so shuffling the clips is shuffling the sentences.
     generator, trials = np.random.default_rng(0), []
     for _ in range(SHUFFLES):
@@ -65,7 +67,7 @@ def gradient_cosines(
     primary, cosines = task(run.config.primary), {}
     for other in map(task, others):
         held = set(other.graph.parameters().values())
-        if shared := [own for own in primary.graph.parameters().values() if own in held]:
+        if shared := [weight for weight in primary.graph.parameters().values() if weight in held]:
             cosines[other.name] = [
                 float(gradient(primary, update, shared) @ gradient(other, update, shared))
                 for update in range(COSINE_BATCHES)

@@ -44,12 +44,12 @@ def update_curves(logs: Mapping[str, Log], field: str, label: str) -> Picture:
 def validation_curves(logs: Mapping[str, Log], best_steps: Mapping[str, int]) -> Picture:
     checks = {run: [line for line in log if "validation" in line] for run, log in logs.items()}
     names = list(
-        {name: 0 for own in checks.values() for line in own for name in line["validation"]}
+        {name: 0 for lines in checks.values() for line in lines for name in line["validation"]}
     )
     figure, panels = _panels(len(names))
     for name, axes in zip(names, panels, strict=False):
-        for number, (run, own) in enumerate(checks.items()):
-            curve = {x["step"]: x["validation"][name] for x in own if name in x["validation"]}
+        for number, (run, lines) in enumerate(checks.items()):
+            curve = {x["step"]: x["validation"][name] for x in lines if name in x["validation"]}
             axes.plot(list(curve), list(curve.values()), ".-", color=f"C{number}", label=run)
             if (best := best_steps[run]) in curve:
                 axes.plot(best, curve[best], "o", color=f"C{number}", markersize=10, mfc="none")
@@ -70,18 +70,18 @@ def cosine_dots(cosines: Mapping[str, Sequence[float]]) -> Picture:
 
 
 def attention_maps(run: str, maps: Sequence[AttentionMap]) -> Picture:
-    height = 1.5 + 0.2 * max(len(own.words) for own in maps)
+    height = 1.5 + 0.2 * max(len(shown.words) for shown in maps)
     figure = Figure(figsize=(4 * len(maps), height), layout="constrained")
-    for own, axes in zip(maps, figure.subplots(1, len(maps), squeeze=False)[0], strict=True):
-        image = axes.imshow(own.weights, cmap="Blues", vmin=0, aspect="auto")
+    for shown, axes in zip(maps, figure.subplots(1, len(maps), squeeze=False)[0], strict=True):
+        image = axes.imshow(shown.weights, cmap="Blues", vmin=0, aspect="auto")
         figure.colorbar(image, ax=axes)
-        axes.set_title(own.title, fontsize=9, parse_math=False)
-        axes.set_yticks(range(len(own.words)), own.words)
-        if own.source_words is None:
+        axes.set_title(shown.title, fontsize=9, parse_math=False)
+        axes.set_yticks(range(len(shown.words)), shown.words)
+        if shown.source_words is None:
             axes.set_xlabel("frame")
             axes.xaxis.set_major_locator(MaxNLocator(integer=True))
         else:
-            axes.set_xticks(range(len(own.source_words)), own.source_words, rotation=90)
+            axes.set_xticks(range(len(shown.source_words)), shown.source_words, rotation=90)
     return _picture(figure, run)
 
 

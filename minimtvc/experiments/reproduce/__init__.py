@@ -16,13 +16,14 @@ from minimtvc.evaluation import Scorer
 from minimtvc.experiments.reproduce.datasets import open_folders, shapes_folders
 from minimtvc.experiments.reproduce.dry_run import estimates_sheet
 from minimtvc.experiments.reproduce.executors import DaskExecutor, LocalExecutor
-from minimtvc.experiments.reproduce.experiment import load_experiment
+from minimtvc.experiments.reproduce.experiment import load_experiment, whole_sources
 from minimtvc.experiments.reproduce.jobs import Decoding, Job, Training
 from minimtvc.experiments.reproduce.outcomes import can_decode, decodings, outcome_of
 from minimtvc.experiments.reproduce.plan import Line, Planner, require_data
 from minimtvc.experiments.reproduce.table import Table
 from minimtvc.experiments.sheets import Sheet
 from minimtvc.files import locked
+from minimtvc.part_options import split_option
 
 OneKind = TypeVar("OneKind", Training, Decoding)
 
@@ -44,6 +45,7 @@ def reproduce(
     rows: Iterable[str] = (),
     seeds: int | None = None,
     overrides: Mapping[str, Any] | None = None,
+    parts: Iterable[str] = (),
     dry_run: bool = False,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -51,6 +53,9 @@ def reproduce(
 ) -> Reproduced:
     """Run a built-in experiment or a TOML file into `out`. docs/experiments.md has the details."""
     described, folder = load_experiment(experiment), Path(out).resolve()
+    common = whole_sources(map(split_option, parts), Path.cwd())  # for the rows that name no other
+    with_parts = [row.model_copy(update={"parts": common | row.parts}) for row in described.rows]
+    described = described.model_copy(update={"rows": tuple(with_parts)})
     if scale not in (None, "paper", "small"):
         raise InputError(f"Unknown scale {scale!r}. Choose paper or small.")
     if any(count is not None and count < 1 for count in (seeds, jobs)):

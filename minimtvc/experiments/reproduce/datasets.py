@@ -37,14 +37,14 @@ class DatasetFolder:
 
 def open_folders(folders: Mapping[str, Sequence[FilePath]]) -> dict[str, list[DatasetFolder]]:
     """By task. Only captioning may have several: the same clips, with other features."""
-    datasets = {task: [_open(task, f) for f in own] for task, own in folders.items() if own}
+    datasets = {task: [_open(task, f) for f in paths] for task, paths in folders.items() if paths}
     for first, other in pairwise(datasets.get("captioning", [])):
         if other.dataset.tables != first.dataset.tables:
             raise InputError(
                 f"{first.folder} and {other.folder} have different tables. Feature sets can be "
                 "compared only on the same clips and captions."
             )
-    backbones = [own.backbone for own in datasets.get("captioning", [])]
+    backbones = [dataset.backbone for dataset in datasets.get("captioning", [])]
     if len(set(backbones)) < len(backbones):
         raise InputError(f"Each --captioning needs another backbone, but they are {backbones}.")
     return datasets

@@ -16,8 +16,8 @@ import numpy as np
 from minimtvc.backend import choose_device, gpu_problem
 from minimtvc.errors import InputError, ToolError
 from minimtvc.experiments.reproduce.jobs import Job, attempt
+from minimtvc.kernels.cpu import blas_threads
 from minimtvc.runs.loop import IS_CANCELLED
-from minimtvc.speed.shortcuts import blas_threads
 
 # Each job as it ends, with why it failed, or None.
 Outcomes: TypeAlias = Generator[tuple[Job, str | None], None, None]
@@ -34,8 +34,8 @@ def local_slots(jobs: int | None, device: str) -> list[dict[str, str]]:
     count = jobs or len(gpus) or 1
     share = str(max(1, blas_threads() // count))
     threads = {f"{library}_NUM_THREADS": share for library in THREAD_VARIABLES}
-    own_gpus = [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus] or [{}]
-    return [threads | own_gpus[slot % len(own_gpus)] for slot in range(count)]
+    cards = [{"CUDA_VISIBLE_DEVICES": gpu} for gpu in gpus] or [{}]
+    return [threads | cards[slot % len(cards)] for slot in range(count)]
 
 
 class LocalExecutor:

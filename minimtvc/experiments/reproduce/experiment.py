@@ -1,8 +1,7 @@
 """An experiment's TOML file: which rows to train, and which to test against which."""
 
 import itertools
-import runpy
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -19,9 +18,16 @@ from pydantic import (
 from minimtvc.data.tables import FilePath, read_text
 from minimtvc.errors import InputError
 from minimtvc.evaluation import METRICS
-from minimtvc.layers import Cell, RNNCell
-from minimtvc.layers.through_time import CellType
+from minimtvc.part_options import (
+    BUILT_IN_PARTS,
+    anchored,
+    file_and_name,
+    load_parts,
+    one_of_each,
+    split_option,
+)
 from minimtvc.runs.config import PRESETS, Count, Positive, Section, read_toml
+from minimtvc.runs.parts import KINDS
 
 BUILT_IN_FOLDER = Path(__file__).parent / "built_in"
 BUILT_IN = sorted(file.stem for file in BUILT_IN_FOLDER.glob("*.toml"))
@@ -65,10 +71,31 @@ def _file_name(name: str) -> str:
     return name
 
 
-def _cell(name: str, info: ValidationInfo) -> str:
-    name = anchored_cell(name, info.context or Path.cwd())
-    load_cell(name)  # so that a mistake is found before any training
-    return name
+def _parts(sources: dict[str, str], info: ValidationInfo) -> dict[str, str]:
+    options = (split_option(f"{key}={source}") for key, source in sources.items())
+    return whole_sources(options, info.context or Path.cwd())
+
+
+def whole_sources(options: Iterable[tuple[str, str]], folder: Path) -> dict[str, str]:
+    """Parts by kind, with their files' whole paths. A mistake shows here, before training."""
+    sources = {key: anchored(key, source, folder) for key, source in options}
+    loaded_parts(sources)
+    return sources
+
+
+def loaded_parts(sources: Mapping[str, str]) -> dict[str, Any]:
+    return one_of_each(load_parts(sources.items()))
+
+
+def parts_identity(sources: Mapping[str, str]) -> list[Any]:
+    """Changes when a part's file is edited, and not when it is moved."""
+
+    def identity(key: str, source: str) -> list[str]:
+        file, name = file_and_name(source)
+        return [source] if (key, source) in BUILT_IN_PARTS else [name or file.stem, read_text(file)]
+
+    others = [[key, *identity(key, sources[key])] for key in sorted(sources) if key != "cell"]
+    return [*identity("cell", sources.get("cell", "lstm")), *others]
 
 
 Settings = Annotated[dict[str, Any], BeforeValidator(dotted)]
@@ -84,7 +111,7 @@ class Row(Section):
     name: Annotated[str, AfterValidator(_file_name)]
     label: str = ""
     preset: str
-    cell: Annotated[str, AfterValidator(_cell)] = "lstm"
+    parts: Annotated[dict[str, str], BeforeValidator(dotted), AfterValidator(_parts)] = {}
     settings: Settings = {}
     sweep: Annotated[dict[str, Values], BeforeValidator(dotted)] = {}
     seeds: Annotated[Count, Field(le=100)] = 3
@@ -94,6 +121,16 @@ class Row(Section):
     against: tuple[str, ...] = ()
     # The paper's scores, in the order of `metrics`, by backbone or under "any".
     paper: dict[str, tuple[float, ...]] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _gather_parts(cls, row: Any) -> Any:
+        """A row may write `cell = ...` for `parts.cell = ...`, and so for every kind."""
+        if not isinstance(row, dict) or not isinstance(row.get("parts", {}), dict):
+            return row
+        parts = {key: row[key] for key in row if key in (*KINDS, "optimiser")}
+        rest = {key: row[key] for key in row if key not in parts}
+        return rest | {"parts": parts | row.get("parts", {})}
 
     def choices(self) -> list[dict[str, Any]]:
         """Every combination of the swept values. With no sweep there is one, and it is empty."""
@@ -135,39 +172,4 @@ def load_experiment(source: FilePath) -> Experiment:
         place = ".".join(str(part + 1 if isinstance(part, int) else part) for part in first["loc"])
         problem = "unknown key" if first["type"] == "extra_forbidden" else first["msg"]
         parts = (str(source), place, problem.removeprefix("Value error, "))
-        raise InputError(": ".join(filter(None, parts)) + ".") from None
-
-
-BUILT_IN_CELLS: dict[str, CellType | None] = {"lstm": None, "rnn": RNNCell}
-
-
-def anchored_cell(name: str, folder: Path) -> str:
-    """A file's path counts from the experiment's folder."""
-    if name in BUILT_IN_CELLS:
-        return name
-    file, _, kind = name.rpartition(":")
-    if not (folder / file).is_file():
-        raise InputError(
-            f"The cell {name!r} is not lstm, rnn, or FILE.py:CLASS with a file in {folder}."
-        )
-    return f"{(folder / file).resolve()}:{kind}"
-
-
-def load_cell(name: str) -> CellType | None:
-    """Runs the file. None stands for the model's own LSTM."""
-    if name in BUILT_IN_CELLS:
-        return BUILT_IN_CELLS[name]
-    file, _, kind = name.rpartition(":")
-    try:
-        found = runpy.run_path(file).get(kind)
-    except Exception as error:
-        raise InputError(f"{file} cannot be run: {type(error).__name__}: {error}") from None
-    if not (isinstance(found, type) and issubclass(found, Cell)):
-        raise InputError(f"{file} has no subclass of Cell that is named {kind!r}.")
-    return found
-
-
-def cell_identity(name: str) -> list[str]:
-    """Changes when the cell's file is edited, and not when it is moved."""
-    file, _, kind = name.rpartition(":")
-    return [kind, read_text(file)] if file else [kind]
+        raise InputError(": ".join(filter(None, parts)).rstrip(".") + ".") from None

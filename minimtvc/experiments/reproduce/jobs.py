@@ -8,11 +8,11 @@ from minimtvc.data import Dataset
 from minimtvc.decoding import describe
 from minimtvc.errors import InputError, ToolError
 from minimtvc.evaluation.java import meteor_problem
-from minimtvc.experiments.reproduce.experiment import FusionSettings, load_cell
+from minimtvc.experiments.reproduce.experiment import FusionSettings, loaded_parts
 from minimtvc.experiments.reproduce.fusion import best_fusion
 from minimtvc.files import write_text
 from minimtvc.runs.config import Config, Section
-from minimtvc.runs.inference import open_model
+from minimtvc.runs.inference import open_model, search_of
 from minimtvc.runs.run import Run
 from minimtvc.runs.train import train
 
@@ -20,7 +20,7 @@ from minimtvc.runs.train import train
 class Training(Section):
     folder: Path
     config: Config
-    cell: str
+    parts: dict[str, str]
 
     @property
     def name(self) -> str:
@@ -35,8 +35,8 @@ class Training(Section):
             raise ToolError(
                 f"The table chooses checkpoints by METEOR, but on this worker {problem}."
             )
-        cell = load_cell(self.cell)
-        train(self.config, self.folder, resume=True, device=device, progress=False, cell=cell)
+        parts = loaded_parts(self.parts)
+        train(self.config, self.folder, resume=True, device=device, progress=False, **parts)
         write_text(self.result, "")
 
 
@@ -45,7 +45,7 @@ class Decoding(Section):
 
     result: Path
     runs: tuple[Path, ...]
-    cell: str
+    parts: dict[str, str]
     data: Path
     fusion: FusionSettings | None = None
     fusion_text: Path | None = None
@@ -55,16 +55,18 @@ class Decoding(Section):
         return f"Decoding with {len(self.runs)} from {self.runs[0].name}"
 
     def run(self, device: str) -> None:
-        dataset, cell = Dataset.open(self.data), load_cell(self.cell)
-        first, *_ = runs = [Run(folder, cell=cell) for folder in self.runs]
+        dataset, parts = Dataset.open(self.data), loaded_parts(self.parts)
+        first, *_ = runs = [Run(folder, **parts) for folder in self.runs]
         speaker, sources = open_model(runs, dataset.features, device)
         weight = None
         if self.fusion and self.fusion_text:
             text, weights = Dataset.open(self.fusion_text), self.fusion.weights
             speaker = best_fusion(speaker, sources, first, dataset, text, weights, device)
             weight = speaker.weight
-        beam = first.config.decoding.beam_width
-        sentences = dict(describe(speaker, sources, dataset.table("test"), beam=beam))
+        beam, search = first.config.decoding.beam_width, search_of(runs, device)
+        sentences = dict(
+            describe(speaker, sources, dataset.table("test"), beam=beam, search=search)
+        )
         write_text(self.result, json.dumps({"sentences": sentences, "fusion_weight": weight}))
 
 

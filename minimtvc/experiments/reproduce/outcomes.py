@@ -41,7 +41,7 @@ def validation_merit(candidate: Candidate) -> float:
 
     def best(training: Training) -> float:
         scores = [line["validation"] for line in Run(training.folder).log() if "validation" in line]
-        return max(merit(own, training.config.training.select_by) for own in scores)
+        return max(merit(found, training.config.training.select_by) for found in scores)
 
     return fmean(map(best, candidate.trainings))
 
@@ -63,7 +63,7 @@ def decodings(line: Line) -> list[Decoding]:
         Decoding(
             result=group[0] / f"test-{digest(len(group), fusion and fusion.model_dump())}.json",
             runs=tuple(group),
-            cell=line.row.cell,
+            parts=line.row.parts,
             data=line.data[line.config.primary].folder,
             fusion=fusion,
             fusion_text=text.folder if text else None,

@@ -9,9 +9,9 @@ from typing import Any
 from minimtvc.errors import InputError
 from minimtvc.evaluation.java import meteor_problem
 from minimtvc.experiments.reproduce.datasets import DatasetFolder
-from minimtvc.experiments.reproduce.experiment import Experiment, Row, cell_identity
+from minimtvc.experiments.reproduce.experiment import Experiment, Row, parts_identity
 from minimtvc.experiments.reproduce.jobs import Training
-from minimtvc.runs.checkpoint import FORMAT_VERSION
+from minimtvc.models.multitask import TASKS
 from minimtvc.runs.config import Config, flat_settings, load_config
 from minimtvc.runs.train import FOLDERS, without_meteor
 from minimtvc.seeds import digest
@@ -25,6 +25,8 @@ COMMON = (
     "training.tokenizer",
 )
 MAX_CHOICES = 1000
+# Part of every run's name. Raise it when the same settings come to train another model.
+RECIPE_VERSION = 2
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ class Planner:
     def lines(self) -> list[Line]:
         lines = [line for row in self.experiment.rows for line in self._lines(row)]
         settings = [flat_settings(training.config) for line in lines for training in line.trainings]
-        if differing := [key for key in COMMON if len({own[key] for own in settings}) > 1]:
+        if differing := [key for key in COMMON if len({flat[key] for flat in settings}) > 1]:
             raise InputError(
                 f"The rows differ in {differing[0]}, so their scores could not be compared. "
                 "Set it once, under [settings]."
@@ -75,7 +77,7 @@ class Planner:
     def _lines(self, row: Row) -> list[Line]:
         if math.prod(map(len, row.sweep.values())) > MAX_CHOICES:
             raise InputError(f"Row {row.name!r} sweeps more than {MAX_CHOICES:,} combinations.")
-        main = {task: own[0] for task, own in self.datasets.items()}
+        main = {task: folders[0] for task, folders in self.datasets.items()}
         others = self.datasets.get("captioning", [])[1:] if row.each_feature_set else []
         lines = []
         for data in [main, *(main | {"captioning": other} for other in others)]:
@@ -102,23 +104,25 @@ class Planner:
 
         used = {task: data[task] for task in data if task != "prediction" or task in config.blocks}
         # Named by all that decides its result, a run is reused exactly when it may be.
-        settings = config.model_dump(mode="json", exclude_defaults=True)
+        settings = config.model_dump(mode="json", exclude_defaults=True, exclude={"speed"})
         contents = {task: used[task].digest for task in used}
-        name = f"{row.preset}-{digest(FORMAT_VERSION, settings, contents, cell_identity(row.cell))}"
+        name = (
+            f"{row.preset}-{digest(RECIPE_VERSION, settings, contents, parts_identity(row.parts))}"
+        )
         folders = {f"data.{task}": used[task].folder for task in used}
         seeds = min(row.seeds, self.most_seeds or (SMALL_SEEDS if self.is_small else row.seeds))
         return [
             Training(
                 folder=self.out / "runs" / f"{name}-seed{seed}",
                 config=load_config(config, folders | {"seed": seed}),
-                cell=row.cell,
+                parts=row.parts,
             )
             for seed in range(seeds)
         ]
 
 
 def require_data(line: Line) -> None:
-    needed = {task for training in line.trainings for task in training.config.blocks}
+    needed = {task for run in line.trainings for task in run.config.blocks if task in TASKS}
     needed |= {line.row.fusion.text} if line.row.fusion else set()
     if missing := sorted(needed - set(line.data)):
         raise InputError(

@@ -14,6 +14,7 @@ from minimtvc.experiments.reproduce.outcomes import Outcome, validation_merit
 from minimtvc.experiments.reproduce.plan import Line
 from minimtvc.experiments.sheets import Grid, Sheet, page
 from minimtvc.files import csv_text, write_text
+from minimtvc.part_options import file_and_name
 from minimtvc.runs.config import flat_settings, load_config
 from minimtvc.runs.train import FOLDERS
 
@@ -46,7 +47,9 @@ class Table:
 
     @cached_property
     def _done(self) -> list[tuple[Line, Outcome]]:
-        return [(own, self.outcomes[own.name]) for own in self.lines if own.name in self.outcomes]
+        return [
+            (line, self.outcomes[line.name]) for line in self.lines if line.name in self.outcomes
+        ]
 
     @cached_property
     def _tests(self) -> list[tuple[Line, Line, dict[str, Comparison]]]:
@@ -65,8 +68,8 @@ class Table:
         return dict(zip(self.experiment.metrics, found or (), strict=False))
 
     def _spread(self, outcome: Outcome, metric: str) -> tuple[float, float | None]:
-        own = scores([system.statistics for system in outcome.seeds], metric)
-        return fmean(own), stdev(own) if len(own) > 1 else None
+        by_seed = scores([system.statistics for system in outcome.seeds], metric)
+        return fmean(by_seed), stdev(by_seed) if len(by_seed) > 1 else None
 
     def _score_rows(self) -> list[Sequence[Any]]:
         rows: list[Sequence[Any]] = [
@@ -86,7 +89,7 @@ class Table:
             notes.append("METEOR is left out, because it needs Java.")
         for line, outcome in self._done:
             said = [system.sentences.values() for system in outcome.seeds]
-            if (fewest := min(len(set(own)) for own in said)) <= len(said[0]) / 20:
+            if (fewest := min(len(set(sentences)) for sentences in said)) <= len(said[0]) / 20:
                 notes.append(
                     f"A seed of “{line.label}” has only {fewest} distinct among its {len(said[0])} "
                     "sentences, so it hardly uses its input."
@@ -155,10 +158,14 @@ SAME_COUNT = 0.01  # the paper rounds: its 9,500 clips of UCF-101 are 9,537
 
 
 def spelled(settings: Mapping[str, Any]) -> str:
-    def value(own: Any) -> str:
-        return " + ".join(map(str, own)) or "none" if isinstance(own, list | tuple) else str(own)
+    def value(setting: Any) -> str:
+        return (
+            " + ".join(map(str, setting)) or "none"
+            if isinstance(setting, list | tuple)
+            else str(setting)
+        )
 
-    return ", ".join(f"{key} = {value(own)}" for key, own in settings.items())
+    return ", ".join(f"{key} = {value(setting)}" for key, setting in settings.items())
 
 
 def caveats(experiment: Experiment, lines: Sequence[Line]) -> list[str]:
@@ -175,15 +182,17 @@ def caveats(experiment: Experiment, lines: Sequence[Line]) -> list[str]:
 
 def _settings(line: Line) -> dict[str, Any]:
     ignored = (*UNREMARKABLE, *line.row.sweep)
-    settings = flat_settings(line.config) | {"cell": line.row.cell.rpartition(":")[2]}
+    parts = {key: file_and_name(source) for key, source in line.row.parts.items()}
+    names = {key: name or file.stem for key, (file, name) in parts.items()}
+    settings = flat_settings(line.config) | {"cell": "lstm"} | names
     return {key: value for key, value in settings.items() if key not in ignored}
 
 
 def _between_rows(lines: Sequence[Line]) -> list[str]:
     first, notes = _settings(lines[0]), []
     for line in lines[1:]:
-        own = _settings(line)
-        if changes := {key: value for key, value in own.items() if first.get(key) != value}:
+        settings = _settings(line)
+        if changes := {key: value for key, value in settings.items() if first.get(key) != value}:
             notes.append(f"“{line.label}” differs from “{lines[0].label}” in {spelled(changes)}.")
     return notes
 
@@ -192,9 +201,11 @@ def _other_data(experiment: Experiment, line: Line) -> list[str]:
     notes = []
     for task, papers in experiment.paper_data.items():
         if folder := line.data.get(task):
-            own = {split: folder.count(split) for split in papers}
-            if any(abs(own[split] - count) > SAME_COUNT * count for split, count in papers.items()):
-                here, there = (" / ".join(f"{n:,}" for n in c.values()) for c in (own, papers))
+            counts = {split: folder.count(split) for split in papers}
+            if any(
+                abs(counts[split] - count) > SAME_COUNT * count for split, count in papers.items()
+            ):
+                here, there = (" / ".join(f"{n:,}" for n in c.values()) for c in (counts, papers))
                 unit = "premises" if task == "entailment" else "clips"
                 notes.append(
                     f"The {task} data has {here} {unit} ({' / '.join(papers)}), "

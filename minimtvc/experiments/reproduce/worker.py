@@ -18,9 +18,9 @@ def _stop_with_the_parent() -> None:
 
 
 if __name__ == "__main__":
-    # Each job would repeat the notices about the data. Those about kernels only a worker can give.
+    # Each job would repeat the notices about the data. Those about parts only a worker can give.
     logging.basicConfig(format="%(message)s", level=logging.ERROR)
-    for name in ("minimtvc.kernels", "minimtvc.speed"):
+    for name in ("minimtvc.kernels", "minimtvc.runs.speed", "minimtvc.runs.part_checks"):
         logging.getLogger(name).setLevel(logging.WARNING)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     job: Job = TypeAdapter(Job).validate_json(sys.stdin.buffer.readline())

@@ -1,52 +1,28 @@
-"""`training.captions_per_clip`: encoding a clip once for several of its captions."""
+"""Several captions of one clip in a batch, for which the clip is encoded just once."""
 
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from minimtvc.backend import Array, Indices, array_module
-from minimtvc.data import Descriptions
 from minimtvc.layers import Dropout
 from minimtvc.layers.dropout import NO_DROPOUT
-from minimtvc.layers.packing import Pairs, Sequences
+from minimtvc.layers.packing import Sequences
 from minimtvc.layers.through_time import State, take
 from minimtvc.models.encoder import Encoder, Encoding
 from minimtvc.models.seq2seq import Seq2Seq
 
 
 class Repeated(NamedTuple):
-    """A batch's source, in which sequence b is clip owners[b]."""
+    """A batch's source, in which caption b describes clip owners[b]."""
 
     clips: Sequences
     owners: Indices
-    frame_numbers: Sequences  # 0, 1, 2, ... for each sequence, up to its clip's length
+    frame_numbers: Sequences  # 0, 1, 2, ... for each caption, up to its clip's length
 
     @classmethod
-    def of(cls, clips: Sequences, owners: Indices) -> Any:
+    def of(cls, clips: Sequences, owners: Indices) -> Self:
         return cls(clips, owners, Sequences.of(map(np.arange, clips.lengths[owners])))
-
-
-class GroupedDescriptions:
-    """Batches of as many captions, but of fewer clips: up to `size` captions of each."""
-
-    def __init__(self, descriptions: Descriptions, size: int) -> None:
-        self.descriptions = descriptions
-        self.size = size
-
-    def __len__(self) -> int:
-        return len(self.descriptions)
-
-    def batch(self, indices: Indices) -> Pairs:
-        # Clips are picked through their rows, so each comes up as often as it has captions.
-        generator, own = np.random.default_rng(indices), self.descriptions
-        clips, texts, owners = [], list[str](), list[int]()
-        for place, index in enumerate(indices):
-            if room := min(self.size, len(indices) - len(texts)):
-                clips.append(clip := own.rows[index][0])
-                drawn = generator.permutation(len(own.references[clip]))[:room]
-                texts += [own.references[clip][number] for number in drawn]
-                owners += [place] * len(drawn)
-        return Pairs(Repeated.of(own.sources.batch(clips), np.array(owners)), own.targets(texts))
 
 
 class RepeatingEncoder(Encoder):
@@ -55,6 +31,7 @@ class RepeatingEncoder(Encoder):
     def forward(self, source: Any, dropout: Dropout = NO_DROPOUT) -> tuple[Encoding, Any]:
         once, cache = super().forward(source.clips, dropout)
         old, new, xp = once.packing, source.frame_numbers.packing(), array_module(source.owners)
+        # For each packed row of the copies, the packed row that it is a copy of.
         rows = old.unpack(xp.arange(len(old.time)))[new.time, source.owners[new.sequence]]
         repeated = Encoding(once.outputs[rows], take(once.final, source.owners), new)
         return repeated, (cache, once, rows, source.owners)
@@ -73,9 +50,7 @@ def _summed(original: Array, rows: Indices, d_copies: Array) -> Array:
     return d_original
 
 
-def grouped(
-    graph: Seq2Seq, examples: Descriptions, size: int
-) -> tuple[Seq2Seq, GroupedDescriptions]:
-    """A graph with the same weights, and the batches that it takes."""
+def grouped(graph: Seq2Seq) -> Seq2Seq:
+    """A graph with the same weights, whose batches have a `Repeated` source."""
     encoder = RepeatingEncoder(graph.encoder.embedding, graph.encoder.recurrent)
-    return Seq2Seq(encoder, graph.decoder), GroupedDescriptions(examples, size)
+    return Seq2Seq(encoder, graph.decoder)
