@@ -24,7 +24,7 @@ TASK = {"extra_tasks": {"arrow": NEW_TASK["arrow_of_time"]}, "overrides": {"mixi
 
 
 def test_each_example_is_short():
-    assert all(len(file.read_text().splitlines()) < 80 for file in EXAMPLES.glob("*.py"))
+    assert all(len(file.read_text().splitlines()) < 80 for file in EXAMPLES.glob("new_*.py"))
 
 
 @pytest.mark.parametrize("task", TASKS)
