@@ -4,7 +4,11 @@ BIN := .venv/bin
 # Small matrices gain little from a second thread, so two tests run at once, on a thread each.
 PYTEST := OPENBLAS_NUM_THREADS=1 OMP_NUM_THREADS=1 $(BIN)/pytest -n 2 --dist worksteal
 
-.PHONY: demo test test-slow lint lab book gpu-check
+.PHONY: caption demo pretrained test test-slow lint lab book gpu-check
+
+caption: .venv/has-base
+	$(if $(VIDEO),,$(error Name a video of yours: make caption VIDEO=holiday.mp4))
+	$(BIN)/minimtvc caption pretrained --video "$(VIDEO)" --attention attention.png
 
 demo: .venv/has-base
 	$(BIN)/minimtvc demo
@@ -35,7 +39,13 @@ gpu-check: .venv/has-dev
 		--captioning "$(DATA)/msvd-subset" --prediction "$(DATA)/ucf101-subset" \
 		--entailment "$(DATA)/snli-subset"
 	$(BIN)/minimtvc evaluate runs/gpu-check --device gpu --data "$(DATA)/msvd-subset"
-	$(BIN)/python benchmarks/speed.py "$(DATA)" --device gpu --batches 20
+	for speed in plain fast replay; do \
+		$(BIN)/python benchmarks/speed.py "$(DATA)" --device gpu --batches 20 --speed $$speed || exit 1; \
+	done
+
+# Makes the two files in minimtvc/assets again. docs/pretrained.md says what DATA holds.
+pretrained: .venv/has-base
+	$(BIN)/python tools/pretrain.py "$(DATA)" runs/pretraining
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv

@@ -109,7 +109,7 @@ class LSTM:
 
 
 def unroll(lstm, x, mask, times):
-    """Run an LSTM over x: (S, B, E), in the order of `times`. Returns every h, and the last state."""
+    """Run an LSTM over x: (S, B, E) in the order of `times`. Returns each h, and the last state."""
     h = c = xp.zeros((x.shape[1], lstm.recurrent.W.value.shape[1]))
     outputs, caches = xp.zeros((len(x), *h.shape)), []
     for t in times:
@@ -157,7 +157,7 @@ class Encoder:
 
 
 class Attention:
-    """A weighted mean of the encoder's outputs v_i, in which the decoder's h chooses the weights."""
+    """A weighted mean of the encoder's outputs v_i. The decoder's h chooses the weights."""
 
     def __init__(self, H):
         self.key, self.query = Linear(2 * H, H), Linear(H, H, bias=False)
@@ -322,6 +322,8 @@ def train(tasks, cycles, mixing):
 
 def gradient_error(task, batch, nudge=1e-5):
     """Move each weight a little in a random direction. The loss must move as its gradient says."""
+    for weight in parameters(task):  # with small weights attention is flat, and hides its mistakes
+        weight.value, weight.grad = 4 * weight.value, 0 * weight.grad
     task.loss_and_gradients(*batch)
     gradients, errors = {weight: weight.grad.copy() for weight in parameters(task)}, []
     for weight, gradient in gradients.items():
@@ -332,8 +334,6 @@ def gradient_error(task, batch, nudge=1e-5):
         weight.value = start
         measured, derived = (losses[0] - losses[1]) / (2 * nudge), (gradient * direction).sum()
         errors.append(float(abs(measured - derived) / (abs(measured) + abs(derived) + 1e-5)))
-    for weight in gradients:
-        weight.grad[...] = 0
     return max(errors)
 
 
@@ -381,13 +381,15 @@ def batch_of(name, size):
 
 
 if __name__ == "__main__":
-    tasks = build_tasks(F=5, V=len(WORDS), E=16, H=32)
-    for name, task in tasks.items():
-        error = gradient_error(task, batch_of(name, 3))
+    for name in ("captioning", "prediction", "entailment"):
+        error = gradient_error(build_tasks(F=5, V=len(WORDS), E=4, H=4)[name], batch_of(name, 3))
         print(f"The gradients of {name} are {'right' if error < 1e-4 else 'WRONG'}: {error:.0e}")
+    tasks = build_tasks(F=5, V=len(WORDS), E=16, H=32)
     train(tasks, cycles=200, mixing={"prediction": 1, "entailment": 1, "captioning": 4})
     clips, captions, _ = zip(*(toy_clip() for _ in range(100)), strict=True)
     said = tasks["captioning"].greedy(*padded(clips))
-    for caption, follows in zip(said[:4], tasks["entailment"].greedy(*ids_of(said[:4])), strict=True):
+    for caption, follows in zip(
+        said[:4], tasks["entailment"].greedy(*ids_of(said[:4])), strict=True
+    ):
         print(f"{caption}  =>  {follows}")
     print(f"{sum(map(str.__eq__, said, captions))} of 100 new clips get exactly the right caption.")

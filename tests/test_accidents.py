@@ -28,8 +28,7 @@ from minimtvc.video import backbones
 def colours(pictures):
     time.sleep(0.03)
     return numpy.array([numpy.mean(picture, axis=(0, 1)) for picture in pictures], "float32")
-colours.weights = "colours"
-backbones.Backbone = lambda *_: colours
+backbones.open_backbone = lambda *_: backbones.Backbone(colours, "colours")
 """
 
 

@@ -100,7 +100,9 @@ def test_one_changed_line_runs_it_on_cupy(cupy):
         tasks = one["build_tasks"](5, len(one["WORDS"]), 4, 4)
         one["train"](tasks, 2, dict.fromkeys(TASKS, 1))
         batch = one["batch_of"]("captioning", 3)
-        found.append((tasks["captioning"].loss_and_gradients(*batch), tasks["captioning"].greedy(*batch[:2])))
+        found.append(
+            (tasks["captioning"].loss_and_gradients(*batch), tasks["captioning"].greedy(*batch[:2]))
+        )
         assert one["gradient_error"](tasks["prediction"], one["batch_of"]("prediction", 2)) < 1e-4
     assert found[0][0] == pytest.approx(found[1][0]) and found[0][1] == found[1][1]
 

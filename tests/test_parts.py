@@ -93,16 +93,20 @@ def test_a_wrong_option_is_named(cli, run, option, message, monkeypatch):
 def test_gradcheck_takes_a_part(cli, monkeypatch):
     monkeypatch.chdir(EXAMPLES)
     status, out, _ = cli("gradcheck", "--part", f"encoder={SOURCES['encoder']}")
-    assert status == 0 and out.count(" right ") == 8
+    assert status == 0 and out.count(" right ") == 9
 
 
 def test_a_row_of_an_experiment_takes_every_kind(folders, tmp_path):
     shutil.copytree(EXAMPLES, tmp_path / "parts")
     rows = "".join(f'{kind} = "parts/{source}"\n' for kind, source in SOURCES.items())
     file = tmp_path / "mine.toml"
-    file.write_text(f'metrics = ["BLEU-4"]\n[[rows]]\nname = "a"\npreset = "shapes"\nseeds = 1\n{rows}')
+    file.write_text(
+        f'metrics = ["BLEU-4"]\n[[rows]]\nname = "a"\npreset = "shapes"\nseeds = 1\n{rows}'
+    )
     options = {"overrides": TINY_SETTINGS | {"training.steps": 2}, "device": "cpu", **folders}
-    assert "1 of 1" in str(minimtvc.reproduce(file, tmp_path / "out", dry_run=True, **options).table)
+    assert "1 of 1" in str(
+        minimtvc.reproduce(file, tmp_path / "out", dry_run=True, **options).table
+    )
     assert not minimtvc.reproduce(file, tmp_path / "out", **options).failed
     (run,) = (tmp_path / "out/runs").iterdir()
     assert len(minimtvc.Run(run).parts) == len(SOURCES)
@@ -125,7 +129,9 @@ def test_answers_for_adam_the_loss_and_the_search_run_the_real_model(
     assert theirs.search() is parts["search"]
     expected = minimtvc.caption(run, folders["captioning"], beam=3)
     assert minimtvc.caption(theirs, folders["captioning"], beam=3) == expected
-    in_ours = minimtvc.Run(run, **dict(load_parts([("cell", "lstm-step"), ("attention", "attention")])))
+    in_ours = minimtvc.Run(
+        run, **dict(load_parts([("cell", "lstm-step"), ("attention", "attention")]))
+    )
     assert minimtvc.caption(in_ours, folders["captioning"], beam=3) == expected
 
 
@@ -139,7 +145,9 @@ def test_a_stored_run_with_answers_and_a_loss_captions_and_resumes(tmp_path):
         minimtvc.caption(folder, data)
     assert minimtvc.caption(minimtvc.Run(folder, **parts), data) == expected["captions"]
     parts |= dict(load_parts([("loss", str(EXAMPLES / SOURCES["loss"]))]))
-    run = minimtvc.train(folder / "config.toml", folder, captioning=data, steps=63, resume=True, **parts)
+    run = minimtvc.train(
+        folder / "config.toml", folder, captioning=data, steps=63, resume=True, **parts
+    )
     assert losses(run)[-3:] == pytest.approx(expected["next_losses"], 1e-4)
 
 
@@ -187,7 +195,9 @@ def test_no_way_of_joining_shares_loses_one(join):
 
 def test_a_dict_that_drops_a_share_is_refused_with_its_cause(train_tiny, tmp_path):
     lossy = type("Lossy", (Twice,), {"join": lambda W, a, b: dict([(W, a), (W, b)])})  # noqa: C406
-    with pytest.raises(InputError, match=r"(?s)cell Lossy is wrong.*cell.W_h +wrong.*uses one twice"):
+    with pytest.raises(
+        InputError, match=r"(?s)cell Lossy is wrong.*cell.W_h +wrong.*uses one twice"
+    ):
         train_tiny(tmp_path / "a", cell=lossy)
     assert not (tmp_path / "a").exists()
     train_tiny(tmp_path / "b", cell=type("Sound", (Twice,), {"join": in_place}), steps=1)
@@ -203,20 +213,21 @@ def test_an_extra_task_is_handed_no_held_out_clip(train_tiny, world, tmp_path):
     train_tiny(tmp_path, steps=1, prediction=bare, extra_tasks={"arrow": build})
     for task in ("captioning", "prediction"):
         assert seen[task].features.clips == list(world.captioning.table("train"))
-        with pytest.raises(InputError, match="another split"):
+        with pytest.raises(InputError, match="cannot be read"):
             seen[task].features.frames("test0000")
     assert list(seen["captioning"].tables) == list(seen["entailment"].tables) == ["train"]
     assert seen["validation"].features.clips == list(world.captioning.table("val"))
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-def test_the_recipe_for_a_task_works_on_every_preset(preset, folders, tmp_path):
-    blocks = load_config(preset).blocks
-    settings = {"model.embedding_size": 4, "model.hidden_size": 4, "mixing.arrow": 2}
+def test_the_recipe_for_a_task_works_on_every_preset(preset, run, folders, tmp_path):
+    blocks, origin = load_config(preset).blocks, load_config(preset).start_from and run
+    settings = {"model.embedding_size": 6, "model.hidden_size": 5, "mixing.arrow": 2}
     settings |= {"training.select_by": ["loss"], "training.log_scores": False}
-    settings |= {f"mixing.{task}": 1 for task in blocks if len(blocks) > 1}
+    settings |= {f"mixing.{task}": 1 for task in blocks}
+    settings |= {"mixing.sentences": 0}  # that task needs CLIP
     data = {task: folders[task] for task in blocks if task in folders}
     options = {"overrides": settings, "extra_tasks": {"arrow": ARROW}, "progress": False}
-    run = minimtvc.train(preset, tmp_path, steps=2, **options, **data)
+    run = minimtvc.train(preset, tmp_path, steps=2, start_from=origin, **options, **data)
     assert sum(line.get("task") == "arrow" for line in run.log()) == 4
     assert "weights/arrow_output.W" in stored_arrays(run.checkpoint)

@@ -68,14 +68,14 @@ class MeanColour:
     def __init__(self, name, weights, device):
         self.weights = str(weights)
 
-    def __call__(self, pictures):
+    def features(self, pictures):
         MeanColour.calls += 1
         return np.array([np.mean(picture, axis=(0, 1)) / 255 for picture in pictures], np.float32)
 
 
 @pytest.fixture
 def videos(tmp_path, monkeypatch):
-    monkeypatch.setattr(backbones, "Backbone", MeanColour)
+    monkeypatch.setattr(backbones, "open_backbone", MeanColour)
     monkeypatch.setattr(MeanColour, "calls", 0)
     (folder := tmp_path / "my videos").mkdir()
     for name, seconds in {"-a.mp4": 1, "007.mkv": 2, "c:d.mov": 20}.items():
@@ -206,13 +206,10 @@ def test_real_clips_give_the_published_frame_counts(real_data):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    ("name", "folder"), [("inception_v4", "msvd-subset"), ("clip", "msvd-clip")]
-)
-def test_a_backbone_on_real_clips_gives_the_published_features(real_data, tmp_path, name, folder):
+def test_inception_on_real_clips_gives_the_stored_features(real_data, tmp_path):
     pytest.importorskip("timm")
-    minimtvc.extract(real_data / "clips", tmp_path / "f.h5", backbone=name)
-    ours, theirs = Features.open(tmp_path / "f.h5"), Features.open(real_data / folder)
+    minimtvc.extract(real_data / "clips", tmp_path / "f.h5")
+    ours, theirs = Features.open(tmp_path / "f.h5"), Features.open(real_data / "msvd-subset")
     assert ours.provenance[:3] == theirs.provenance[:3]
     for clip in ours.clips:
         a, b = ours.frames(clip), theirs.frames(clip)
@@ -334,4 +331,4 @@ def test_another_models_weights_are_refused(tmp_path, other):
     timm, torch = pytest.importorskip("timm"), pytest.importorskip("torch")
     torch.save(timm.create_model(other).state_dict(), tmp_path / "w.pth")
     with pytest.raises(minimtvc.InputError, match="Is it this backbone's"):
-        backbones.Backbone("resnet18.a1_in1k", tmp_path / "w.pth")
+        backbones.open_backbone("resnet18.a1_in1k", tmp_path / "w.pth")

@@ -10,7 +10,7 @@ from minimtvc.cli.options import Device, Weights, exit_if_any, resumable
 
 
 def prepare(
-    corpus: Annotated[str, Argument(help="msvd, msrvtt, mvad, ucf101, snli or custom.")],
+    corpus: Annotated[str, Argument(help="starter, msvd, msrvtt, mvad, ucf101, snli or custom.")],
     out: Annotated[Path, Option(metavar="DIR", help="The dataset folder to write.")],
     sources: Annotated[
         list[Path] | None,
@@ -22,7 +22,9 @@ def prepare(
     feature_ids: Annotated[
         Path | None, Option(metavar="FILE", help="If the features are one matrix: its rows' clips.")
     ] = None,
-    download: Annotated[bool, Option("--download", help="Fetch msvd or snli first.")] = False,
+    download: Annotated[
+        bool, Option("--download", help="Fetch starter, msvd or snli first.")
+    ] = False,
     limit: Annotated[int | None, Option(help="Keep only this many clips or premises.")] = None,
     seed: Annotated[int, Option(help="For --limit, and any split that is drawn.")] = 0,
     multi_reference: Annotated[
@@ -36,7 +38,7 @@ def prepare(
 ) -> None:
     """Turn a downloaded corpus, or your own videos and captions, into a dataset folder.
 
-    Example: minimtvc prepare msvd AllVideoDescriptions.txt YouTubeClips.tar --out data/msvd
+    Example: minimtvc prepare starter --download --out data/starter
     """
     with resumable():
         prepared = minimtvc.prepare(

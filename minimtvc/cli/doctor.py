@@ -6,7 +6,6 @@ import minimtvc
 
 EXTRAS = {
     "lessons": ("jupyterlab", "nbconvert"),
-    "video": ("av", "timm"),
     "cluster": ("distributed",),
 }
 
@@ -18,6 +17,7 @@ def doctor() -> None:
     """
     from minimtvc import backend
     from minimtvc.evaluation.java import JAVA_REMEDY, meteor_problem
+    from minimtvc.video.backbones import torch_problem
 
     found = {
         "minimtvc": minimtvc.__version__,
@@ -38,5 +38,7 @@ def doctor() -> None:
         missing = [name for name in packages if not list(metadata.distributions(name=name))]
         remedy = f'{", ".join(missing)} missing. In the clone: pip install -e ".[{extra}]"'
         found[f"Extra {extra}"] = remedy if missing else "installed"
+    found["Extra video"] = torch_problem() or "installed"
+    found["Extra video"] += ". Only the paper's backbones need it, and clip does not"
     for name, finding in found.items():
         print(f"{name:<14} {finding}")

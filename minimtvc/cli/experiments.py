@@ -60,6 +60,7 @@ def reproduce(
     ] = None,
     prediction: Folder = None,
     entailment: Folder = None,
+    sentences: Folder = None,
     scale: Annotated[
         Literal["paper", "small"] | None, Option(help="Default: paper, or small with no data.")
     ] = None,
@@ -85,6 +86,7 @@ def reproduce(
             captioning=captioning or (),
             prediction=prediction,
             entailment=entailment,
+            sentences=sentences,
             scale=scale,
             rows=row or (),
             seeds=seeds,

@@ -14,7 +14,8 @@ from typer import Argument, Option
 from minimtvc.errors import InputError, a_few, command_line
 
 Runs = Annotated[
-    list[Path], Argument(metavar="RUN...", help="A run folder. Several make an ensemble.")
+    list[Path],
+    Argument(metavar="RUN...", help="A run folder, or pretrained. Several make an ensemble."),
 ]
 Folder = Annotated[Path | None, Option(metavar="DIR", help="This task's dataset folder.")]
 Settings = Annotated[

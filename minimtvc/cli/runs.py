@@ -36,6 +36,10 @@ def train(
     captioning: Folder = None,
     prediction: Folder = None,
     entailment: Folder = None,
+    sentences: Folder = None,
+    start_from: Annotated[
+        str | None, Option(metavar="RUN", help="Begin with this run's weights, such as pretrained.")
+    ] = None,
     steps: Annotated[int | None, Option(help="Updates of the primary task, in all.")] = None,
     seed: Annotated[int | None, Option(help="Seeds weights, order and dropout.")] = None,
     settings: Settings = None,
@@ -54,6 +58,8 @@ def train(
             captioning=captioning,
             prediction=prediction,
             entailment=entailment,
+            sentences=sentences,
+            start_from=start_from,
             steps=steps,
             seed=seed,
             overrides=overrides_of(settings),
@@ -91,7 +97,7 @@ def caption(
 ) -> None:
     """Caption clips. Prints: id TAB caption.
 
-    Example: minimtvc caption runs/first --video holiday.mp4 --attention holiday.png
+    Example: minimtvc caption pretrained --video holiday.mp4 --attention holiday.png
     """
     from minimtvc.data import Dataset
 

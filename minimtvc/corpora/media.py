@@ -30,15 +30,18 @@ class Media:
             elif file.suffix in (".h5", ".hdf5", ".npz"):
                 if file.path is None:
                     raise InputError(f"{file.label} is inside an archive. Unpack it first.")
-                self.stores.append(store := Features.open(file.path))
-                for clip in store.clips:
-                    _add(self.readers, clip, partial(store.arrays.__getitem__, clip), file.label)
+                self.add(Features.open(file.path))
         if row_ids is not None:
             if len(self.readers) != 1:
                 raise InputError(f"--feature-ids needs one matrix, and found {len(self.readers)}.")
             name, read = self.readers.popitem()
             for clip, row in rows_by_id(read(), row_ids, f"the matrix {name!r}").readers.items():
                 _add(self.readers, clip, row, f"The id {clip!r}")
+
+    def add(self, store: Features) -> None:
+        self.stores.append(store)
+        for clip in store.clips:
+            _add(self.readers, clip, partial(store.arrays.__getitem__, clip), store.name)
 
     @property
     def ids(self) -> list[str]:

@@ -5,10 +5,11 @@ from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
 
+from minimtvc.corpora import starter
 from minimtvc.corpora.corpus import Corpus, logger
 from minimtvc.corpora.custom import read_custom
-from minimtvc.corpora.downloads import fetch
-from minimtvc.corpora.files import source_files
+from minimtvc.corpora.downloads import DOWNLOADS, fetch
+from minimtvc.corpora.files import SourceFile, source_files
 from minimtvc.corpora.media import Media
 from minimtvc.corpora.msvd import read_msvd
 from minimtvc.corpora.published import read_msrvtt, read_mvad, read_ucf101
@@ -20,7 +21,7 @@ from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, a_few, command_line
 from minimtvc.files import building, require_unused
 
-CORPORA = ("msvd", "msrvtt", "mvad", "ucf101", "snli", "custom")
+CORPORA = ("starter", "msvd", "msrvtt", "mvad", "ucf101", "snli", "custom")
 
 
 @dataclass(frozen=True, repr=False)
@@ -65,7 +66,8 @@ def prepare(
     if download:
         listed += fetch(corpus, out.parent / "downloads")
     if not listed:
-        raise InputError(f"Give {corpus}'s files, folders or archives.")
+        remedy = ", or add --download" * (corpus in DOWNLOADS)
+        raise InputError(f"Give {corpus}'s files, folders or archives{remedy}.")
 
     out.parent.mkdir(parents=True, exist_ok=True)
     with source_files(listed, scratch=out.parent) as found:
@@ -77,7 +79,11 @@ def prepare(
         media = Media(
             [] if corpus == "snli" else files, read_list(feature_ids) if feature_ids else None
         )
+        if corpus == "starter":
+            media = Media([])
+            media.add(starter.starter_features())
         text = {
+            "starter": lambda: _starter_text(files, media.ids),
             "msvd": lambda: read_msvd(files, media.ids, seed, course_split),
             "msrvtt": lambda: read_msrvtt(files),
             "mvad": lambda: read_mvad(files),
@@ -121,6 +127,19 @@ def _check_request(
     if limit is not None and limit < 3:
         raise InputError("--limit must be at least 3: one for each split.")
     require_unused(out)
+
+
+def _starter_text(files: list[SourceFile], clips: list[str]) -> Corpus:
+    text = read_msvd(files, clips, seed=0, course_split=False)
+    text.keep(clips)
+    if (found := len(_keys(text))) < len(clips):
+        names = ", ".join(address.rpartition("/")[2] for address in DOWNLOADS["starter"])
+        raise InputError(
+            f"These files have the captions of {found} of the {len(clips)} starter clips. Give all "
+            f"of {names}, or add --download."
+        )
+    logger.warning(starter.CREDIT)
+    return text
 
 
 def _keys(text: Corpus) -> list[str]:

@@ -42,11 +42,14 @@ class Demo:
             if clip not in true:
                 lines.append(f"{'truth:':>17}  {self.world.captioning.table('test')[clip][0]}")
         lines += ["", "Entailments of unseen premises"]
+        sound = [pair for pair in self.entailments.items() if self.world.follows(*pair)]
         for premise, hypothesis in itertools.islice(self.entailments.items(), 3):
-            lines += [f"  {premise}", f"    => {hypothesis}"]
+            verdict = "true " if (premise, hypothesis) in sound else "false"
+            lines += [f"  {premise}", f"    {verdict}  => {hypothesis}"]
         lines += ["", f"Scores on {len(self.captions)} unseen clips"]
         lines += [f"  {name:<8} {value:6.1f}" for name, value in self.scores.items()]
         lines.append(f"  {len(true)} captions are true in every word and in the order of events.")
+        lines.append(f"  {len(sound)} of {len(self.entailments)} entailments are true.")
         return "\n".join([*lines, "", f"Attention: {self.picture}", f"Run: {self.run}"])
 
 

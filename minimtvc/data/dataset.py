@@ -10,7 +10,9 @@ from typing import Self
 from minimtvc.data.captions import read_table
 from minimtvc.data.features import Features
 from minimtvc.data.tables import FilePath, Table, write_table
+from minimtvc.data.vocabulary import tokenize
 from minimtvc.errors import InputError, a_few
+from minimtvc.seeds import digest
 
 SPLITS = ("train", "val", "test")
 CLIP_LIST = "clips.txt"  # in a folder of clips whose features are still to be extracted
@@ -109,6 +111,15 @@ class Dataset:
         return replace(
             self, tables=tables, features=self.features.only({*self.features.clips} - leaks)
         )
+
+    def marks(self, clip: str, split: str = "train") -> set[str]:
+        """Digests by which a clip is known again: by its features, or by its id and captions.
+
+        An id alone would not do, since two corpora may both have a `video1`.
+        """
+        texts = self.tables.get(split, {}).get(clip, ())
+        marks = {digest(clip, sorted({" ".join(tokenize(t)) for t in texts}))} if texts else set()
+        return marks | ({self.features.fingerprint(clip)} if self.features else set())
 
     def sentences(self, split: str = "train") -> Iterator[str]:
         """All the text of a split, row by row: the captions, or the premises and hypotheses."""

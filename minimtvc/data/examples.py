@@ -91,14 +91,20 @@ class Descriptions:
         return Pairs(self.sources.batch(keys), self.targets(texts))
 
     def targets(self, texts: Iterable[str]) -> Sequences:
-        limit = self.max_words - 1
-        return Sequences.of([*self.vocabulary.encode(text)[:limit], END] for text in texts)
+        return targets_of(texts, self.vocabulary, self.max_words)
+
+    def clips(self, keys: Iterable[str], _generator: object) -> Sequences:
+        return self.sources.batch(keys)
 
     def note_what_is_cut(self) -> None:
         kind = "captions" if self.sources.features else "hypotheses"
         texts = (text for _, text in self.rows)
         _note_cut(kind, texts, self.vocabulary, self.max_words - 1, self.max_words)
         self.sources.note_long_premises(self.references)
+
+
+def targets_of(texts: Iterable[str], vocabulary: Vocabulary, max_words: int) -> Sequences:
+    return Sequences.of([*vocabulary.encode(text)[: max_words - 1], END] for text in texts)
 
 
 def _note_cut(

@@ -2,15 +2,15 @@
 
 import copy
 import hashlib
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
 from minimtvc.backend import Array, Indices
-from minimtvc.data.feature_files import open_arrays, write_hdf5
+from minimtvc.data.feature_files import OnDemand, open_arrays, write_hdf5
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, a_few
 
@@ -54,23 +54,6 @@ class Provenance(NamedTuple):
                     f"The feature {name} {verb} {foreign} in {theirs}, but {ours} in {mine}. "
                     "Use features that were extracted in the same way."
                 )
-
-
-@dataclass(frozen=True, eq=False)
-class _Some(Mapping[str, Any]):
-    arrays: Mapping[str, Any]
-    clips: dict[str, None]
-
-    def __getitem__(self, clip: str) -> Any:
-        if clip not in self.clips:
-            raise KeyError(f"{clip} is in another split")
-        return self.arrays[clip]
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(self.clips)
-
-    def __len__(self) -> int:
-        return len(self.clips)
 
 
 class Features:
@@ -127,7 +110,9 @@ class Features:
         """These clips, with no way to the others."""
         other, kept = copy.copy(self), set(clips)
         other.clips = [clip for clip in self.clips if clip in kept]
-        other.arrays = _Some(self.arrays, dict.fromkeys(other.clips))
+        other.arrays = OnDemand(
+            {clip: partial(self.arrays.__getitem__, clip) for clip in other.clips}
+        )
         other._cache, other._cached_bytes = {}, 0
         return other
 

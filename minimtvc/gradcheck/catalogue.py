@@ -10,6 +10,7 @@ from minimtvc import layers
 from minimtvc.layers.packing import Pairs, Sequences
 from minimtvc.models import Architecture, Model
 from minimtvc.models.multitask import TASKS
+from minimtvc.models.self_critical import Rewarded, SelfCritical
 from minimtvc.tokens import END
 
 # At the paper's 0.08 an attention gradient can be 1e-13, which no check can tell from zero.
@@ -51,7 +52,7 @@ def layer_examples(seed: int = 0, substitutes: Mapping[type, Any] = {}) -> dict[
         return generator.normal(size=shape)
 
     ids, is_real = np.array([1, 3, 1, 0, 3, 1, 2]), np.arange(N) < 5
-    x, h, c = normal(N, D), normal(B, H), normal(B, H)
+    x, h, c, may_see = normal(N, D), normal(B, H), normal(B, H), np.tri(3, dtype=bool)
     return {
         "linear": Example(new(layers.Linear, D, H, init), (x,)),
         "embedding": Example(new(layers.Embedding, 5, H, init), (ids,)),
@@ -65,6 +66,9 @@ def layer_examples(seed: int = 0, substitutes: Mapping[type, Any] = {}) -> dict[
         "LSTM": Example(new(layers.LSTM, D, H, init), (x, packing, (h, c))),
         "BiLSTM": Example(new(layers.BiLSTM, D, H, init), (x, packing)),
         "attention": Example(new(layers.AdditiveAttention, D, H, init), (h, x, packing)),
+        "layer norm": Example(new(layers.LayerNorm, D, init), (x,)),
+        "self-attention": Example(new(layers.SelfAttention, D, 2, init), (x[:6], may_see)),
+        "Transformer block": Example(new(layers.TransformerBlock, D, 2, init), (x[:6], may_see)),
     }
 
 
@@ -76,6 +80,9 @@ def graph_examples(seed: int = 0, **parts: Any) -> dict[str, Example]:
         for task in TASKS:
             arguments = (tiny_batch(task, generator), layers.Dropout(0.25, seed))
             examples[task + suffix] = Example(model.tasks[task], arguments)
+    rewarded = Rewarded(tiny_batch("captioning", generator), generator.normal(size=3))
+    graph = SelfCritical(Model(TINY, seed=seed, dtype=float, **parts).tasks["captioning"])
+    examples["self-critical"] = Example(graph, (rewarded, layers.Dropout(0.25, seed)))
     return examples
 
 

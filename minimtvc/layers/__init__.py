@@ -16,15 +16,18 @@ Shapes use one alphabet:
 
 from minimtvc.layers.attention import AdditiveAttention
 from minimtvc.layers.dropout import Dropout
+from minimtvc.layers.layer_norm import LayerNorm
 from minimtvc.layers.linear import Embedding, Linear
 from minimtvc.layers.lstm import LSTM, BiLSTM, LSTMCell
 from minimtvc.layers.packing import Packing
 from minimtvc.layers.parameter import Init, Layer, Parameter
 from minimtvc.layers.rnn import RNN, RNNCell
+from minimtvc.layers.self_attention import SelfAttention
 from minimtvc.layers.shares import Outer, Shares
 from minimtvc.layers.softmax import CrossEntropy, SmoothedCrossEntropy, Softmax
 from minimtvc.layers.squared_error import SquaredError
 from minimtvc.layers.through_time import Cell, Recurrent, StepGradients
+from minimtvc.layers.transformer import TransformerBlock
 
 __all__ = [
     "LSTM",
@@ -38,15 +41,18 @@ __all__ = [
     "Init",
     "LSTMCell",
     "Layer",
+    "LayerNorm",
     "Linear",
     "Outer",
     "Packing",
     "Parameter",
     "RNNCell",
     "Recurrent",
+    "SelfAttention",
     "Shares",
     "SmoothedCrossEntropy",
     "Softmax",
     "SquaredError",
     "StepGradients",
+    "TransformerBlock",
 ]

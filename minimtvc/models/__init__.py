@@ -1,6 +1,6 @@
 """The paper's models (encoders, decoders, task graphs, who shares what), and language models."""
 
-from minimtvc.models.encoder import FrameStatistics
+from minimtvc.models.frames import FrameStatistics
 from minimtvc.models.language_models import NGramModel, RecurrentModel, WindowModel
 from minimtvc.models.multitask import Architecture, Model
 

@@ -1,18 +1,14 @@
 """The encoder: embed frames or words, then read them with a recurrent layer."""
 
-from collections.abc import Callable, Iterable
-from typing import Any, NamedTuple, Self, TypeAlias
-
-import numpy as np
+from collections.abc import Callable
+from typing import Any, NamedTuple, TypeAlias
 
 from minimtvc.backend import Array, array_module
-from minimtvc.errors import InputError
-from minimtvc.layers import BiLSTM, Dropout, Embedding, Init, Layer, Linear, Packing, Recurrent
+from minimtvc.layers import BiLSTM, Dropout, Embedding, Init, Layer, Packing, Recurrent
 from minimtvc.layers.dropout import NO_DROPOUT, DropoutCache
-from minimtvc.layers.linear import LinearCache
 from minimtvc.layers.packing import Sequences
-from minimtvc.layers.parameter import HeldArray
 from minimtvc.layers.through_time import State
+from minimtvc.models.frames import FrameEmbedding
 
 
 class Encoding(NamedTuple):
@@ -28,7 +24,7 @@ class EncoderCache(NamedTuple):
 
 
 class Encoder(Layer):
-    def __init__(self, embedding: "FrameEmbedding | Embedding", recurrent: "Reader") -> None:
+    def __init__(self, embedding: FrameEmbedding | Embedding, recurrent: "Reader") -> None:
         self.embedding = embedding
         self.recurrent = recurrent
 
@@ -72,78 +68,3 @@ class Summarizer(Layer):
 
 
 Reader: TypeAlias = BiLSTM | Recurrent | Summarizer
-
-
-class FrameEmbedding(Linear):
-    """The linear layer where frame features enter the model."""
-
-    def __init__(
-        self,
-        input_size: int,
-        output_size: int,
-        init: Init,
-        statistics: "FrameStatistics | None" = None,
-    ) -> None:
-        super().__init__(input_size, output_size, init)
-        self.statistics = statistics
-
-    def standardize(self, frames: Array) -> Array:
-        """frames: (N, F), as stored. Returns them centred and scaled."""
-        W = self.W.value
-        if frames.shape[-1] != W.shape[1]:
-            raise InputError(
-                f"The frame features are {frames.shape[-1]} wide, "
-                f"but the model was built for features {W.shape[1]} wide."
-            )
-        frames = array_module(W).asarray(frames, dtype=W.dtype)
-        if self.statistics is None:
-            return frames
-        return (frames - self.statistics.mean.value) / self.statistics.scale.value
-
-    def forward(self, x: Array) -> tuple[Array, LinearCache]:
-        return super().forward(self.standardize(x))
-
-    def forward_standardized(self, x: Array) -> tuple[Array, LinearCache]:
-        """For frames that are centred and scaled already, as predicted ones are."""
-        return super().forward(x)
-
-    def backward(self, d_y: Array, cache: LinearCache) -> None:
-        # Real frames are data, so they need no gradient.
-        self.add_weight_gradients(d_y, cache)
-
-
-# The standard deviation that features are given. The paper's own features have 0.38, so its
-# learning rates and initial weights suit any that are scaled to about that.
-SPREAD = 1 / 3
-# The embedding sums over a frame's features, so a few of them would be too faint to learn from.
-# Fewer than this many are scaled up, until the frame is as long a vector as one that has this many.
-FEW_FEATURES = 512
-
-
-class FrameStatistics(NamedTuple):
-    """What turns a frame into (frame - mean) / scale.
-
-    An image network's features have a large part in common. Left in, it drives the LSTM's
-    gates to 0 or 1 for every clip alike, and then no gradient teaches it to tell clips apart.
-    """
-
-    mean: HeldArray  # (F,)
-    scale: HeldArray  # (F,)
-
-    @classmethod
-    def of(cls, clips: Iterable[Array]) -> Self:
-        """Measure the frames of the training clips, each (frames, F)."""
-        count, mean, squares = 0, 0.0, 0.0  # squares: the sum of squared distances from the mean
-        for clip in clips:  # one at a time, since they may not all fit in memory
-            n, shift = len(clip), clip.mean(axis=0, dtype=float) - mean
-            squares += n * clip.var(axis=0, dtype=float) + shift**2 * n * count / (n + count)
-            count += n
-            mean += shift * n / count
-        spread = np.sqrt(np.mean(squares) / count)
-        # All features get one scale, so that one which is nearly always 0 is not blown up.
-        wanted = SPREAD * np.sqrt(max(1, FEW_FEATURES / np.size(mean)))
-        scale = spread / wanted if spread > 1e-9 * np.abs(mean).max() else 1
-        return cls(
-            HeldArray(np.float32(mean)),
-            HeldArray(np.full_like(mean, scale, np.float32)),
-        )

@@ -4,6 +4,7 @@ Every part has a name and is built once. Two tasks that ask for the same name ho
 object, both add into its gradients, and nothing else is needed to make them share it.
 """
 
+import copy
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
@@ -33,11 +34,10 @@ from minimtvc.layers.through_time import CellType, LoopType
 from minimtvc.models.encoder import (
     Encoder,
     EncoderType,
-    FrameEmbedding,
-    FrameStatistics,
     Reader,
     Summarizer,
 )
+from minimtvc.models.frames import Directions, FrameEmbedding, FrameStatistics, JointSpace
 from minimtvc.models.links import AttentionLink, Bridge, FinalStateLink, Link
 from minimtvc.models.predictor import Predictor
 from minimtvc.models.seq2seq import Seq2Seq
@@ -87,7 +87,7 @@ class Model(Layer):
         loop: LoopType = Recurrent,
         encoder: EncoderType | None = None,
         loss: LossType = CrossEntropy,
-        frame_statistics: FrameStatistics | None = None,
+        frame_statistics: FrameStatistics | JointSpace | None = None,
     ) -> None:
         self.architecture = architecture
         self.seed = seed
@@ -122,6 +122,11 @@ class Model(Layer):
         if task == "entailment":
             encoder = Encoder(self._word_embedding(), self._reader("premise_encoder"))
             return Seq2Seq(encoder, self._word_decoder(task))
+        if task == "sentences":  # the captioner itself, reading sentences that stand in for frames
+            embedding = copy.copy(self._frame_embedding())  # the same weights
+            embedding.statistics = Directions()
+            encoder = Encoder(embedding, self._reader("video_encoder"))
+            return Seq2Seq(encoder, self._word_decoder("captioning"))
         if task == "prediction":
             H, F = self.architecture.hidden_size, self.architecture.feature_size
             encoder, lstm = self.video_encoder(), self._one_way_lstm("frame_decoder")

@@ -29,7 +29,8 @@ from minimtvc.layers.through_time import (
     only_through,
     unroll,
 )
-from minimtvc.models.encoder import Encoder, EncoderCache, FrameEmbedding
+from minimtvc.models.encoder import Encoder, EncoderCache
+from minimtvc.models.frames import FrameEmbedding
 from minimtvc.models.links import Link
 
 

@@ -1,24 +1,26 @@
-"""From a config and datasets to a model and its trainer. Bad data is refused here."""
+"""From a config and datasets to a model and its trainer."""
 
-import logging
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
-from minimtvc.data import Continuations, Dataset, Descriptions, Vocabulary
-from minimtvc.data.features import Provenance
-from minimtvc.data.vocabulary import SPECIAL_WORDS, TOKENIZERS
+from minimtvc.data import Dataset, Descriptions
 from minimtvc.errors import InputError
-from minimtvc.models import FrameStatistics, Model
+from minimtvc.models import Model
 from minimtvc.models.grouping import grouped
 from minimtvc.models.multitask import TASKS
+from minimtvc.models.self_critical import SelfCritical
+from minimtvc.runs import run_data
 from minimtvc.runs.checkpoint import Header
-from minimtvc.runs.config import Config, DataConfig
+from minimtvc.runs.config import DATA_TASKS, Config
 from minimtvc.runs.grouped_batches import GroupedDescriptions
 from minimtvc.runs.part_checks import check_parts
 from minimtvc.runs.parts import Parts, TaskBuilder, extra_tasks, record
+from minimtvc.runs.rewarded_batches import RewardedSamples
+from minimtvc.runs.run import Run
 from minimtvc.runs.speed import Choice
 from minimtvc.runs.task_data import TaskData
+from minimtvc.runs.warm_start import take_weights
 from minimtvc.training.schedule import linear_decay
 from minimtvc.training.trainer import Examples, Task, Trainer
 
@@ -29,7 +31,6 @@ class Assembly:
     choice: Choice
     model: Model
     trainer: Trainer
-    datasets: dict[str, Dataset]
     held_out: Descriptions  # the primary task's validation split
     extra_held_out: dict[str, Examples]  # by extra task, for those that have any
     data_digests: dict[str, str]
@@ -44,170 +45,107 @@ def assemble(
     resumed: Header | None = None,
 ) -> Assembly:
     """given: datasets that stand in for the config's folders."""
-    builders, settings = extra_tasks(parts), config.training
+    builders, choice = extra_tasks(parts), Choice(config, parts, device)
     _check_task_names(config, builders)
-    choice = Choice(config, parts, device)
-    opened = _open_datasets(config, given, is_wanted=bool(builders))
-    keeps_apart = resumed is None or resumed.keeps_clips_apart
-    opened = _kept_apart(opened) if keeps_apart else opened
+    origin = Run(config.start_from, **parts) if config.start_from and not resumed else None  # type: ignore[arg-type]
+    opened = run_data.open_datasets(config, given, builders)
+    if not resumed or resumed.trained_on is not None:  # an older run goes on as it began
+        opened = run_data.kept_apart(opened)
     datasets = {task: dataset for task, dataset in opened.items() if task in config.blocks}
-    vocabulary = _vocabulary(config, datasets, given)
+    earlier = origin.header if origin else resumed if config.start_from else None
+    vocabulary = run_data.vocabulary_of(config, opened, earlier.vocabulary if earlier else ())
+    provenance = run_data.provenance_of(config, datasets)
+    if origin and origin.provenance and provenance:
+        origin.provenance.require_same(provenance, f"run {origin}", "the features to train on")
+
+    examples: dict[str, Any] = {
+        task: run_data.task_examples(config, task, dataset, "train", vocabulary)
+        for task, dataset in datasets.items()
+    }
+    for task in examples.keys() & {"captioning", "entailment"}:
+        examples[task].note_what_is_cut()
+    primary = config.primary
+    held_out = run_data.task_examples(config, primary, datasets[primary], "val", vocabulary)
+    digests = {task: examples[task].digest for task in examples} | {"validation": held_out.digest}
+    inherited = (origin and origin.header.trained_on) or ()
+    read = opened if builders else datasets
     header = Header(
         config=config,
         vocabulary=vocabulary.words,
-        provenance=_provenance(opened),
+        provenance=provenance,
         parts=record(parts),
-        keeps_clips_apart=keeps_apart,
+        trained_on=resumed.trained_on
+        if resumed
+        else tuple(sorted({*inherited, *run_data.training_marks(read)})),
     )
-    examples: dict[str, Any] = {
-        task: task_examples(config, task, dataset, "train", vocabulary)
-        for task, dataset in datasets.items()
-    }
-    for task in (task for task in examples if task != "prediction"):
-        examples[task].note_what_is_cut()
-    held_out = task_examples(config, config.primary, datasets[config.primary], "val", vocabulary)
-    digests = {task: examples[task].digest for task in examples} | {"validation": held_out.digest}
 
+    trained = origin.model(device="cpu") if origin else None
+    if resumed:
+        statistics = resumed.blank_statistics()
+    elif trained and trained.architecture.feature_size and provenance:
+        statistics = trained.frame_statistics
+    else:
+        statistics = run_data.frame_statistics(config.data, datasets)
     model = Model(
         header.architecture,
         datasets,
         seed=config.seed,
-        frame_statistics=_frame_statistics(config.data, datasets),
+        frame_statistics=statistics,
         loss=choice.loss,
         **choice.model_parts,
     )
     extra_held_out: dict[str, Examples] = {}
     for name, build in builders.items():
-        model.tasks[name], examples[name], *rest = build(
-            model, TaskData(opened, config, vocabulary, "train")
-        )
-        extra_held_out |= {name: rest[0]} if rest else {}
-    extras = [Task(name, model.tasks[name], examples[name]) for name in builders]
-    checked = [] if resumed else list(check_parts(parts, extras))
+        task_data = TaskData(opened, config, vocabulary, "train")
+        model.tasks[name], examples[name], *validation = build(model, task_data)
+        extra_held_out |= {name: validation[0]} if validation else {}
+    extras = {
+        name: Task(name, model.tasks[name], examples[name], config.blocks[name])
+        for name in builders
+    }
+    checked = [] if resumed else list(check_parts(parts, list(extras.values())))
+    if trained:
+        take_weights(model, trained, origin)
 
-    graphs = dict(choice.place(model).tasks)
-    if settings.captions_per_clip > 1 and (task := "captioning") in graphs:
-        graphs[task] = grouped(graphs[task])
-        examples[task] = GroupedDescriptions(examples[task], settings.captions_per_clip)
-    graphs |= {task: choice.wrap(graphs[task]) for task in datasets}
+    choice.place(model)
+    tasks = [
+        extras.get(name) or _task(name, model, examples[name], choice) for name in config.blocks
+    ]
+    trainer = _trainer(tasks, choice)
+    return Assembly(header, choice, model, trainer, held_out, extra_held_out, digests, checked)
+
+
+def _task(name: str, model: Model, examples: Any, choice: Choice) -> Task:
+    graph, settings, block = model.tasks[name], choice.config.training, choice.config.blocks[name]
+    if settings.self_critical and name in (choice.config.primary, "sentences"):
+        samples = RewardedSamples(graph, examples, settings.self_critical)
+        return Task(name, SelfCritical(grouped(graph)), samples, block)
+    if settings.captions_per_clip > 1 and name == "captioning":
+        graph, examples = grouped(graph), GroupedDescriptions(examples, settings.captions_per_clip)
+    return Task(name, choice.wrap(graph), examples, block)
+
+
+def _trainer(tasks: list[Task], choice: Choice) -> Trainer:
+    settings = choice.config.training
     decay = linear_decay(settings.decay_steps) if settings.decay_steps else None
-    trainer = Trainer(
-        [Task(name, graphs[name], examples[name], n) for name, n in config.blocks.items()],
+    return Trainer(
+        tasks,
         learning_rate=settings.learning_rate,
         batch_size=settings.batch_size,
         dropout=settings.dropout,
         clip_norm=settings.clip_norm,
-        seed=config.seed,
+        seed=choice.config.seed,
         optimizer=choice.optimizer,
-        schedule=parts["schedule"].make if "schedule" in parts else decay,
+        schedule=choice.given["schedule"].make if "schedule" in choice.given else decay,
         average_decay=settings.average_decay,
     )
-    return Assembly(
-        header, choice, model, trainer, datasets, held_out, extra_held_out, digests, checked
-    )
-
-
-def _kept_apart(datasets: dict[str, Dataset]) -> dict[str, Dataset]:
-    """No task may train on a clip that captioning is validated or tested on."""
-    for dataset in datasets.values():
-        dataset.require_separate_splits()
-    if "prediction" not in datasets or "captioning" not in datasets:
-        return datasets
-    unseen = datasets["prediction"].without_held_out_clips_of(datasets["captioning"])
-    return datasets | {"prediction": unseen}
-
-
-def _frame_statistics(data: DataConfig, datasets: Mapping[str, Dataset]) -> FrameStatistics | None:
-    """Of captioning's training clips if there are any. Prediction shares its frame embedding."""
-    dataset = datasets.get("captioning") or datasets.get("prediction")
-    if dataset is None or not data.standardize:
-        return None
-    features = dataset.require_features()
-    return FrameStatistics.of(features.frames(c, data.max_frames) for c in dataset.training_clips())
 
 
 def _check_task_names(config: Config, builders: Mapping[str, TaskBuilder]) -> None:
-    if unknown := [task for task in config.mixing if task not in (*TASKS, *builders)]:
+    if unknown := [task for task in config.mixing if task not in (*DATA_TASKS, *builders)]:
         raise InputError(
-            f"Unknown config key 'mixing.{unknown[0]}'. The tasks are {', '.join(TASKS)}, and any "
-            f"that you add with --part task.{unknown[0]}=FILE:NAME or, in Python, extra_tasks."
+            f"Unknown config key 'mixing.{unknown[0]}'. The tasks are {', '.join(DATA_TASKS)}, "
+            f"and any that you add with --part task.{unknown[0]}=FILE:NAME or extra_tasks."
         )
     if idle := [task for task in builders if task in TASKS or task not in config.blocks]:
         raise InputError(f"The extra task {idle[0]!r} needs a new name, and a turn in mixing.")
-
-
-def _open_datasets(
-    config: Config, given: Mapping[str, Dataset], is_wanted: bool
-) -> dict[str, Dataset]:
-    """is_wanted: whether an extra task may read the data of a task that does not train."""
-    datasets = {}
-    for task in TASKS:
-        folder = getattr(config.data, task)
-        if not (folder or task in given):
-            if task in config.blocks:
-                raise InputError(
-                    f"This config trains {task}. Give its dataset folder: --{task} DIR."
-                )
-        elif task in config.blocks or is_wanted:
-            datasets[task] = _as_read(config, given.get(task) or Dataset.open(folder))
-            require_kind(task, datasets[task])
-        elif not _lends_words(config, task):
-            logging.getLogger(__name__).warning(
-                "The %s data is not used: this config has no mixing.%s.", task, task
-            )
-    return datasets
-
-
-def _as_read(config: Config, dataset: Dataset) -> Dataset:
-    return replace(dataset, features=dataset.features and config.data.reading(dataset.features))
-
-
-def require_kind(task: str, dataset: Dataset) -> None:
-    """Refuse clips where premises belong, and the other way round."""
-    if task != "entailment":
-        dataset.require_features()
-    elif dataset.has_clips:
-        raise InputError(
-            f"{dataset.name} holds clips. Entailment needs a folder of "
-            "premise TAB hypothesis tables."
-        )
-
-
-def _lends_words(config: Config, task: str) -> bool:
-    return config.data.one_vocabulary and task != "prediction" and task not in config.blocks
-
-
-def _vocabulary(
-    config: Config, datasets: Mapping[str, Dataset], given: Mapping[str, Dataset]
-) -> Vocabulary:
-    texts = [data.sentences() for task, data in datasets.items() if task != "prediction"]
-    for task in TASKS:
-        folder = getattr(config.data, task)
-        if _lends_words(config, task) and (folder or task in given):
-            texts.append((given.get(task) or Dataset.open(folder)).sentences())
-    sentences, tokenize = (s for text in texts for s in text), TOKENIZERS[config.data.tokens]
-    vocabulary = Vocabulary.of(sentences, config.data.min_word_count, tokenize)
-    if len(vocabulary) == len(SPECIAL_WORDS):
-        raise InputError(
-            f"No word occurs {config.data.min_word_count} times in the training text. "
-            "Add sentences, or set data.min_word_count=1."
-        )
-    return vocabulary
-
-
-def _provenance(datasets: Mapping[str, Dataset]) -> Provenance | None:
-    found = [data.features for data in datasets.values() if data.features is not None]
-    for other in found[1:]:
-        found[0].provenance.require_same(other.provenance, found[0].name, other.name)
-    return found[0].provenance if found else None
-
-
-def task_examples(
-    config: Config, task: str, dataset: Dataset, split: str, vocabulary: Vocabulary
-) -> Any:
-    data, dataset = config.data, _as_read(config, dataset)
-    if task == "prediction":
-        return Continuations(dataset, max_frames=data.max_frames, seen_fraction=data.seen_fraction)
-    return Descriptions(
-        dataset, split, vocabulary, max_frames=data.max_frames, max_words=data.max_words
-    )

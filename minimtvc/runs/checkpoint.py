@@ -15,12 +15,15 @@ from minimtvc.data.features import Provenance
 from minimtvc.errors import InputError
 from minimtvc.files import replacing
 from minimtvc.kernels.adam import BlockedAdam, FusedAdam
+from minimtvc.layers.parameter import HeldArray
 from minimtvc.models import Architecture, Model
+from minimtvc.models.frames import FrameStatistics, JointSpace
 from minimtvc.runs.config import Config
 from minimtvc.runs.parts import REPLACED_SETTINGS, Recorded
 from minimtvc.training.trainer import Trainer
 
 FORMAT_VERSION = 3
+JOINT_WIDTH = 512
 # How every run of format 1 read its data. Format 2 made these choices into settings.
 _FORMAT_1_DATA = {
     "frame_sampling": "start",
@@ -57,17 +60,28 @@ class Header(BaseModel):
     vocabulary: tuple[str, ...]
     provenance: Provenance | None  # None if no task reads clips
     parts: dict[str, Recorded] = {}  # the user's
-    # False up to format 2. Such a run goes on with all the clips that it began with.
-    keeps_clips_apart: bool = False
+    # `Dataset.marks` of every clip that the weights have learned from. None up to format 2.
+    trained_on: tuple[str, ...] | None = None
     step: int = 0
     resumption: Resumption | None = None
 
     @property
     def architecture(self) -> Architecture:
         width = self.provenance.width if self.provenance else 0
+        width = JOINT_WIDTH if self.config.data.joint_space else width
         return Architecture(
             vocabulary_size=len(self.vocabulary), feature_size=width, **dict(self.config.model)
         )
+
+    def blank_statistics(self) -> FrameStatistics | JointSpace | None:
+        """Arrays for `read_into` to fill."""
+        if self.provenance is None:
+            return None
+        if self.config.data.joint_space:
+            projection = np.zeros((self.provenance.width, JOINT_WIDTH), np.float32)
+            return JointSpace(HeldArray(projection), HeldArray(projection[0].copy()))
+        ones = np.ones((2, self.provenance.width), np.float32)
+        return FrameStatistics(*map(HeldArray, ones)) if self.config.data.standardize else None
 
 
 def model_arrays(model: Model) -> dict[str, Array]:
@@ -91,14 +105,16 @@ def trainer_arrays(model: Model, trainer: Trainer) -> dict[str, Array]:
     return arrays
 
 
-def save_checkpoint(path: Path, header: Header, arrays: Mapping[str, Array]) -> None:
+def save_checkpoint(
+    path: Path, header: Header, arrays: Mapping[str, Array], compressed: bool = False
+) -> None:
     contents = {name: to_host(array) for name, array in arrays.items()}
     contents["header"] = np.frombuffer(header.model_dump_json().encode(), np.uint8)
     # The archive's own checksums notice damage, but are made afresh by whatever edits it.
     checksums = json.dumps({name: _checksum(array) for name, array in contents.items()})
     contents["checksums"] = np.frombuffer(checksums.encode(), np.uint8)
     with replacing(path) as file:
-        np.savez(file, **contents)
+        (np.savez_compressed if compressed else np.savez)(file, **contents)
 
 
 def read_header(path: Path) -> Header:

@@ -16,6 +16,9 @@ from minimtvc.decoding.beam import MAX_BEAM_WIDTH
 from minimtvc.errors import InputError
 from minimtvc.models.multitask import TASKS
 
+DATA_TASKS = (*TASKS, "sentences")  # each has a dataset folder
+PRETRAINED = "pretrained"  # the name of the run that comes with the package
+
 Count = Annotated[int, Field(ge=1, strict=True)]
 Width = Annotated[Count, Field(le=8192)]
 Positive = Annotated[float, Field(gt=0, strict=True, allow_inf_nan=False)]
@@ -31,10 +34,13 @@ class DataConfig(Section):
     captioning: Path | None = None
     prediction: Path | None = None
     entailment: Path | None = None
+    sentences: Path | None = None
     max_frames: Annotated[Count, Field(le=FRAME_LIMIT)] = MAX_FRAMES
     frame_sampling: Sampling = "even"
     trim_padding: bool = True
     standardize: bool = True
+    joint_space: bool = False  # reads CLIP's features in the space that they share with sentences
+    sentence_noise: Positive = 1.5
     tokens: Literal["words", "alphanumeric"] = "words"
     max_words: Annotated[Count, Field(ge=2, le=1000)] = MAX_WORDS
     min_word_count: Count = 2
@@ -59,6 +65,7 @@ class TrainingConfig(Section):
     learning_rate: Positive = 1e-4
     batch_size: Count = 32
     captions_per_clip: Count = 1
+    self_critical: Annotated[int, Field(ge=0, le=100, strict=True)] = 0  # samples of each source
     dropout: Fraction = 0.5
     label_smoothing: Fraction = 0.0
     average_decay: Fraction = 0.0  # 0: the weights are not averaged
@@ -73,9 +80,11 @@ class TrainingConfig(Section):
     tokenizer: Literal["plain", "ptb"] = "plain"  # for validation's scores
 
     @model_validator(mode="after")
-    def _loss_stands_alone(self) -> Self:
+    def _consistent(self) -> Self:
         if not self.select_by or ("loss" in self.select_by and len(self.select_by) > 1):
             raise ValueError('select_by must be a list of metrics, or ["loss"]')
+        if self.self_critical == 1:
+            raise ValueError("self_critical must be 0, or at least 2 samples to compare")
         return self
 
 
@@ -87,6 +96,7 @@ class Config(Section):
     seed: Annotated[int, Field(ge=0, strict=True)] = 0
     primary: Literal["captioning", "entailment"] = "captioning"
     speed: Literal["fast", "plain", "replay"] = "fast"  # runs/speed.py acts on it
+    start_from: str | None = None  # a trained run, whose weights this one begins with
     data: DataConfig = DataConfig()
     model: ModelConfig = ModelConfig()
     mixing: dict[str, Annotated[int, Field(ge=0, strict=True)]] = {}
@@ -201,8 +211,10 @@ def _read_settings(source: FilePath) -> dict[str, Any]:
 
 
 def _anchor_folders(settings: dict[str, Any], base: Path) -> None:
-    data = settings.get("data")
-    for task in TASKS:
+    data, origin = settings.get("data"), settings.get("start_from")
+    if isinstance(origin, str) and (origin != PRETRAINED or (base / origin).exists()):
+        settings["start_from"] = str((base / Path(origin).expanduser()).resolve())
+    for task in DATA_TASKS:
         if isinstance(data, dict) and isinstance(data.get(task), str | Path):
             data[task] = (base / Path(data[task]).expanduser()).resolve()
 

@@ -16,8 +16,8 @@ from minimtvc.decoding import Ensemble, Speaker, beam_search, describe
 from minimtvc.decoding.hypothesis import Search
 from minimtvc.errors import InputError, a_few
 from minimtvc.evaluation import METRICS, score
-from minimtvc.runs.assembly import require_kind
 from minimtvc.runs.run import Run
+from minimtvc.runs.run_data import require_kind
 from minimtvc.tokens import UNKNOWN
 
 Runs: TypeAlias = Run | FilePath | Sequence[Run | FilePath]

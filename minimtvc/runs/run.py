@@ -7,27 +7,28 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Unpack
 
-import numpy as np
-
 from minimtvc.data import Vocabulary
 from minimtvc.data.tables import FilePath, read_text
 from minimtvc.data.vocabulary import TOKENIZERS
 from minimtvc.decoding.hypothesis import Search
 from minimtvc.errors import InputError
-from minimtvc.layers.parameter import HeldArray
-from minimtvc.models import FrameStatistics, Model
+from minimtvc.models import Model
 from minimtvc.models.multitask import TASKS
 from minimtvc.runs.checkpoint import model_arrays, read_header, read_into
+from minimtvc.runs.config import PRETRAINED
 from minimtvc.runs.parts import MODEL_KINDS, PartKeywords, given_parts, makers, require_parts
 from minimtvc.runs.speed import Choice
 from minimtvc.runs.validation import InputUse
 
 CONFIG, LOG, BEST, LAST = "config.toml", "log.jsonl", "best.npz", "last.npz"
 INPUT_USE = "input-use.json"
+SHIPPED = Path(__file__).parents[1] / "assets" / PRETRAINED
 
 
 class Run:
     """`Run("runs/m2m")` is the run's best checkpoint; `Run("runs/m2m/last.npz")` its latest.
+
+    `Run("pretrained")` comes with the package. A folder of that name, if there is one, goes first.
 
     A run that trained with your cell, loop, attention or encoder needs the same class here. One
     that trained with ours takes yours in its place, if yours has the same weights.
@@ -35,6 +36,8 @@ class Run:
 
     def __init__(self, path: FilePath, **parts: Unpack[PartKeywords]) -> None:
         path = Path(path)
+        if path == Path(PRETRAINED) and not path.exists():
+            path = SHIPPED
         self.checkpoint = path / BEST if path.is_dir() else path
         self.folder = self.checkpoint.parent
         if not self.checkpoint.exists():
@@ -42,13 +45,13 @@ class Run:
                 f"There is no {self.checkpoint}. Give the folder that `minimtvc train --out` "
                 "wrote, once it has validated."
             )
-        self._header = read_header(self.checkpoint)
+        self.header = read_header(self.checkpoint)
         self._given = given_parts(parts)
-        self.parts = self._header.parts
-        self.config = self._header.config
-        self.vocabulary = Vocabulary(self._header.vocabulary, TOKENIZERS[self.config.data.tokens])
-        self.provenance = self._header.provenance
-        self.step = self._header.step
+        self.parts = self.header.parts
+        self.config = self.header.config
+        self.vocabulary = Vocabulary(self.header.vocabulary, TOKENIZERS[self.config.data.tokens])
+        self.provenance = self.header.provenance
+        self.step = self.header.step
 
     def log(self) -> list[dict[str, Any]]:
         """Every line of the log: the updates, and the validations."""
@@ -69,12 +72,8 @@ class Run:
         recorded = {kind: part for kind, part in self.parts.items() if kind in MODEL_KINDS}
         require_parts(recorded, self._given, self)
         # A range of 0 skips drawing random weights that would only be overwritten.
-        blank = replace(self._header.architecture, init_range=0, lstm_init_range=0)
-        statistics = None
-        if self.provenance and self.config.data.standardize:
-            statistics = FrameStatistics(
-                *map(HeldArray, np.ones((2, self.provenance.width), np.float32))
-            )
+        blank = replace(self.header.architecture, init_range=0, lstm_init_range=0)
+        statistics = self.header.blank_statistics()
         choice = Choice(self.config, self._given, device)
         build = partial(Model, blank, tasks or trained, frame_statistics=statistics)
         model = build(**choice.model_parts)
@@ -104,6 +103,8 @@ class Run:
         return str(self.folder)
 
     def __str__(self) -> str:
+        if self.folder == SHIPPED:
+            return PRETRAINED
         return str(self.folder if self.checkpoint.name == BEST else self.checkpoint)
 
     def __repr__(self) -> str:

@@ -11,10 +11,16 @@ from minimtvc.data.vocabulary import TOKENIZERS
 from minimtvc.errors import InputError, a_few
 from minimtvc.evaluation import METRICS, Scorer
 from minimtvc.files import locked, write_text
-from minimtvc.models.multitask import TASKS
 from minimtvc.runs.assembly import assemble
 from minimtvc.runs.checkpoint import Header, read_header
-from minimtvc.runs.config import Config, config_text, flat_settings, load_config, stated_keys
+from minimtvc.runs.config import (
+    DATA_TASKS,
+    Config,
+    config_text,
+    flat_settings,
+    load_config,
+    stated_keys,
+)
 from minimtvc.runs.loop import Loop
 from minimtvc.runs.parts import (
     REPLACED_SETTINGS,
@@ -25,6 +31,7 @@ from minimtvc.runs.parts import (
     require_parts,
 )
 from minimtvc.runs.run import BEST, CONFIG, LAST, LOG, Run
+from minimtvc.runs.warm_start import inherited_config
 
 notice = logging.getLogger(__name__).warning
 
@@ -36,6 +43,8 @@ def train(
     captioning: Dataset | FilePath | None = None,
     prediction: Dataset | FilePath | None = None,
     entailment: Dataset | FilePath | None = None,
+    sentences: Dataset | FilePath | None = None,
+    start_from: Run | FilePath | None = None,
     steps: int | None = None,
     seed: int | None = None,
     overrides: Mapping[str, Any] | None = None,
@@ -47,15 +56,21 @@ def train(
     """Train a preset or a TOML file into the folder `out`. docs/training.md has the details."""
     folder = Path(out)
     data = {"captioning": captioning, "prediction": prediction, "entailment": entailment}
+    data["sentences"] = sentences
     given = {task: source for task, source in data.items() if isinstance(source, Dataset)}
     options: dict[str, Any] = {f"data.{task}": data[task] for task in data if task not in given}
-    options |= {"training.steps": steps, "seed": seed}
+    options |= {"training.steps": steps, "seed": seed, "start_from": start_from and str(start_from)}
     options = {key: value for key, value in options.items() if value is not None}
     overrides = {**(overrides or {}), **options}
     settings = load_config(config, overrides)
 
     stored = _checkpoint_to_resume(folder, resume)
+    if stored and stored.config.start_from:  # its weights are in the checkpoint, wherever it is now
+        settings = settings.model_copy(update={"start_from": stored.config.start_from})
     settings, theirs = with_parts(settings, given_parts(parts))
+    if settings.start_from:
+        origin = stored or Run(settings.start_from).header
+        settings = inherited_config(settings, stated_keys(config, overrides), origin.config)
     if stored:
         _require_same_parts(stored, theirs, folder)
         settings = resumed_config(settings, stated_keys(config, overrides), stored.config, folder)
@@ -98,8 +113,10 @@ def with_parts(config: Config, parts: Parts) -> tuple[Config, Parts]:
     if "attention" in parts and not config.model.attention:
         raise InputError(f"model.attention is false, so {parts['attention'].name} would not run.")
     if unnamed := parts.pop("task", None):
-        free = [name for name in config.mixing if name not in (*TASKS, *extra_tasks(parts))]
+        free = [name for name in config.mixing if name not in (*DATA_TASKS, *extra_tasks(parts))]
         parts[f"task.{free[0] if len(free) == 1 else unnamed.name}"] = unnamed
+    if "sentences" in config.blocks and "task.sentences" not in parts:
+        changes["data.joint_space"] = True
     changes |= {f"mixing.{name}": 1 for name in extra_tasks(parts) if name not in config.mixing}
     return load_config(config, changes) if changes else config, parts
 
@@ -142,7 +159,7 @@ def _scorer(config: Config) -> Scorer:
     return Scorer(metrics, config.training.tokenizer, TOKENIZERS[config.data.tokens])
 
 
-FOLDERS = tuple(f"data.{task}" for task in TASKS)
+FOLDERS = tuple(f"data.{task}" for task in DATA_TASKS)
 LIMITS = ("training.steps", "training.epochs", "training.patience")
 
 

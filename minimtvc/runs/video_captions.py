@@ -40,7 +40,7 @@ def caption_videos(
     if attention is not None:
         _check_drawable(members, Path(attention))
     found = find_videos(videos)
-    backbone, data = backbones.Backbone(name, weights, device), members[0].config.data
+    backbone, data = backbones.open_backbone(name, weights, device), members[0].config.data
     for run in members:
         if made_by := run.provenance:
             given = made_by._replace(weights=backbone.weights)

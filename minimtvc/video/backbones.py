@@ -1,40 +1,68 @@
-"""The image network that turns a frame into features. The only use of torch in the product."""
+"""The image networks that turn a frame into features. All but CLIP need PyTorch."""
 
-import hashlib
+import importlib
+import inspect
 import logging
 import re
-from collections.abc import Iterable
+import sys
+from collections.abc import Callable, Iterable
 from itertools import islice
 from pathlib import Path
-from typing import Any
-from unittest.mock import patch
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from minimtvc.backend import Array
+from minimtvc.backend import Array, choose_device
 from minimtvc.data.features import CLIP, full_backbone_name
 from minimtvc.data.tables import FilePath
-from minimtvc.errors import InputError
-from minimtvc.video.frames import need
+from minimtvc.errors import InputError, ToolError
+from minimtvc.video.clip_weights import image_tower, weights_digest
 
 BATCH = 8
-# Named outright, because timm asks first for files that a mirror of the hub may not have.
-CLIP_FILE = ("timm/vit_base_patch32_clip_224.openai", "open_clip_model.safetensors")
 
 
-class Backbone:
+class Backbone(NamedTuple):
+    features: Callable[[Iterable[Any]], Array]  # from PIL images to (frames, width), float32
+    weights: str  # a digest
+
+
+def open_backbone(name: str, weights: FilePath | None = None, device: str = "auto") -> Backbone:
+    if weights is not None and not Path(weights).is_file():
+        raise InputError(f"--weights {weights} does not exist.")
+    if full_backbone_name(name) != CLIP:
+        network = TorchNetwork(name, weights, device)
+        return Backbone(network, network.weights)
+    xp = choose_device(device) if device == "gpu" else np  # it has not yet run on a real card
+    tower, digest = image_tower(weights)
+    return Backbone(tower.to(xp), digest)
+
+
+def torch_problem() -> str | None:
+    """Say why the paper's backbones cannot run, or return None."""
+    for module in ("torch", "torchvision", "timm"):
+        try:
+            importlib.import_module(module)
+        except Exception as error:  # a torchvision that was built for another torch raises anything
+            if isinstance(error, ModuleNotFoundError):
+                return f'{error.name} is missing. In the clone: pip install -e ".[video]"'
+            reason = str(error).partition("\n")[0]
+            return f"{module} does not load ({reason}). Install torch and torchvision together"
+    return None
+
+
+class TorchNetwork:
     def __init__(self, name: str, weights: FilePath | None = None, device: str = "auto") -> None:
-        self.torch, self.name = need("torch"), full_backbone_name(name)
+        if problem := torch_problem():
+            raise ToolError(f"The backbone {name} needs PyTorch, and clip does not. {problem}.")
+        self.torch, self.name = importlib.import_module("torch"), full_backbone_name(name)
         has_gpu = self.torch.cuda.is_available()
         if device == "gpu" and not has_gpu:
             raise InputError(
                 "--device gpu: torch finds no GPU. It needs its CUDA build and a driver."
             )
         self.device = "cuda" if has_gpu and device != "cpu" else "cpu"
-        if weights is not None and not Path(weights).is_file():
-            raise InputError(f"--weights {weights} does not exist.")
         build = _googlenet if self.name == "googlenet" else _timm
-        timm = need("timm")
+        timm = importlib.import_module("timm")
         if self.name != "googlenet" and not timm.is_model(self.name):
             raise InputError(
                 f"Unknown backbone {name!r}. Choose clip, inception_v4, vgg16, googlenet "
@@ -48,12 +76,7 @@ class Backbone:
             )
             reason = str(error).partition("\n")[0][:200]
             raise InputError(f"Cannot load the weights of {name}: {reason} {remedy}") from None
-        # Of the values alone, so that a copy in another file format counts as the same weights.
-        each = (
-            hashlib.sha256(weight.detach().numpy().tobytes()).digest()
-            for weight in model.parameters()
-        )
-        self.weights = hashlib.sha256(b"".join(sorted(each))).hexdigest()[:12]
+        self.weights = weights_digest(weight.detach().numpy() for weight in model.parameters())
         self.model = model.eval().to(self.device)
 
     def __call__(self, pictures: Iterable[Any]) -> Array:
@@ -67,30 +90,29 @@ class Backbone:
 
 def _timm(name: str, weights: FilePath | None) -> tuple[Any, Any]:
     """With no classifier, a timm model gives its pooled output, and VGG its fc7."""
-    timm = need("timm")
-    if name == CLIP and weights is None:
-        weights = need("huggingface_hub").hf_hub_download(*CLIP_FILE)
-    local = {"pretrained_cfg_overlay": {"file": str(weights)}} if weights else {}
-    # With no classifier timm loads whatever fits, and tells nobody. So listen in on the loading.
-    module, outcomes = need("torch").nn.Module, list[Any]()
-    load = module.load_state_dict
-    with patch.object(module, "load_state_dict", lambda *a, **k: _noted(outcomes, load(*a, **k))):
-        model = timm.create_model(name, pretrained=True, num_classes=0, **local)
-    for missing, unused in outcomes:
-        unused = [key for key in unused if not re.search("head|classif|fc|aux", key, re.I)]
+    timm = importlib.import_module("timm")
+    model = timm.create_model(name, pretrained=weights is None, num_classes=0)
+    if weights is not None:  # loaded here, since timm would take whatever fits and tell nobody
+        family = vars(sys.modules[type(model).__module__])
+        renaming = family.get("checkpoint_filter_fn") or family.get("_filter_fn")
+        stored = timm.models.load_state_dict(str(weights))
+        arguments = (
+            (stored, model)[: len(inspect.signature(renaming).parameters)] if renaming else ()
+        )
+        missing, unused = model.load_state_dict(
+            renaming(*arguments) if renaming else stored, strict=False
+        )
+        unused = [
+            key for key in unused if not re.search("head|classif|fc|aux|last_linear", key, re.I)
+        ]
         if missing or unused:
             raise InputError(f"{len(missing)} arrays are missing, and {len(unused)} have no place.")
     return model, timm.data.create_transform(**timm.data.resolve_model_data_config(model))
 
 
-def _noted(outcomes: list[Any], outcome: Any) -> Any:
-    outcomes.append(outcome)
-    return outcome
-
-
 def _googlenet(_: str, weights: FilePath | None) -> tuple[Any, Any]:
     logging.getLogger(__name__).warning("torchvision's GoogLeNet is a stand-in for the paper's.")
-    torch, models = need("torch"), need("torchvision.models")
+    torch, models = map(importlib.import_module, ("torch", "torchvision.models"))
     published = models.GoogLeNet_Weights.IMAGENET1K_V1
     state = torch.load(weights, "cpu", weights_only=True) if weights else published.get_state_dict()
     model = models.googlenet(aux_logits=False, transform_input=True, init_weights=False)

@@ -56,7 +56,7 @@ def features_of(
     with deferred_interrupts() as stop:
         for clip, path in _until(stop, tqdm(videos.items(), unit="video", disable=None)):
             try:
-                yield clip, backbone(_until(stop, pictures_at(path, times_of(path))))
+                yield clip, backbone.features(_until(stop, pictures_at(path, times_of(path))))
             except InputError as error:
                 failed[clip] = str(error)
                 logger.warning("%s", error)
@@ -112,7 +112,7 @@ def extract(
         wanted = Provenance(0, full_backbone_name(backbone), float(fps))
         done, before = _done_before(out, parts, wanted)
         if todo := {clip: path for clip, path in found.items() if clip not in done}:
-            network = backbones.Backbone(backbone, weights, device)
+            network = backbones.open_backbone(backbone, weights, device)
             wanted = wanted._replace(weights=network.weights)
             (before := before or wanted).require_same(wanted, str(out), "this command")
             write_text(parts / "made-by.json", json.dumps(before[1:]))

@@ -1,7 +1,6 @@
 """Sampling a video: the frame that is on screen at 0, 1 / fps, 2 / fps, ... seconds."""
 
 import heapq
-import importlib
 import itertools
 import logging
 import math
@@ -12,10 +11,12 @@ from os import PathLike
 from pathlib import Path
 from typing import IO, Any
 
+import av
+
 from minimtvc.data.clip_ids import clip_id, is_video, visible_files
 from minimtvc.data.features import Sampling, chosen_frames
 from minimtvc.data.tables import FilePath
-from minimtvc.errors import InputError, ToolError
+from minimtvc.errors import InputError
 from minimtvc.video.pictures import as_seen
 
 REORDERING = 8  # how many places a timestamp may be from its frame
@@ -43,9 +44,9 @@ def find_videos(places: FilePath | Iterable[FilePath]) -> dict[str, Path]:
 def open_container(file: IO[bytes]) -> Any:
     """Old videos have titles that are not UTF-8. PyAV 18 must be told to allow that."""
     try:
-        return need("av").open(file, metadata_errors="replace")
+        return av.open(file, metadata_errors="replace")
     except TypeError:  # later releases always allow it, and have dropped the option
-        return need("av").open(file)
+        return av.open(file)
 
 
 def sample_times(path: Path, fps: float, limit: int, sampling: Sampling) -> list[float]:
@@ -101,7 +102,6 @@ def sample_frames(path: Path, fps: float) -> Iterator[Any]:
 
 @contextmanager
 def _video_stream(path: Path) -> Iterator[Any]:
-    av = need("av")
     try:
         # Given an open file, FFmpeg cannot take a colon in the name for a protocol.
         with path.open("rb") as file, open_container(file) as container:
@@ -126,7 +126,7 @@ def _decoded(stream: Any) -> Iterator[Any]:
     for count, packet in enumerate(stream.container.demux(stream), start=1):
         try:
             yield from packet.decode()
-        except need("av").FFmpegError:
+        except av.FFmpegError:
             damaged += 1
             if damaged == 1:
                 logging.getLogger(__name__).warning(
@@ -166,12 +166,3 @@ def _from_before(stream: Any, time: float, start: float) -> Iterator[tuple[Any, 
         if (first and first[0][1] <= time) or time - margin <= start:
             return itertools.chain(first, showing)
         margin *= 2
-
-
-def need(module: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ToolError(
-            f'Reading video needs {error.name}. In the clone: pip install -e ".[video]"'
-        ) from None

@@ -4,7 +4,9 @@ import itertools
 import shutil
 from pathlib import Path
 
-from minimtvc.video.frames import need, open_container, sample_frames
+import av
+
+from minimtvc.video.frames import open_container, sample_frames
 
 FPS, LONGEST_SIDE = 25, 640
 PLAYABLE = {(".mp4", "h264"), (".webm", "vp8"), (".webm", "vp9")}
@@ -14,7 +16,7 @@ def playable_copy(video: Path, stem: Path) -> Path:
     """Copy it as it is if that will do, and otherwise convert it to H.264, without sound."""
     pictures = sample_frames(video, FPS)
     first = next(pictures)  # refuses a broken file by name
-    av, suffix = need("av"), video.suffix.lower()
+    suffix = video.suffix.lower()
     with video.open("rb") as file, open_container(file) as container:
         codec = container.streams.video[0].codec_context
         if (suffix, codec.name) in PLAYABLE and codec.pix_fmt == "yuv420p":
@@ -28,6 +30,12 @@ def playable_copy(video: Path, stem: Path) -> Path:
         codec.width, codec.height = (2 * max(1, round(side * shrink / 2)) for side in first.size)
         codec.pix_fmt = "yuv420p"
         for picture in itertools.chain([first], pictures):
-            container.mux(stream.encode(av.VideoFrame.from_image(picture)))
+            container.mux(
+                stream.encode(
+                    av.VideoFrame.from_image(  # type: ignore[no-untyped-call]
+                        picture
+                    )
+                )
+            )
         container.mux(stream.encode())
     return copy

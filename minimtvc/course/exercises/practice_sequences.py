@@ -14,7 +14,7 @@ from minimtvc.course.exercises.practice_layers import practice
 from minimtvc.layers.attentive_cell import AttentiveCell
 from minimtvc.layers.dropout import NO_DROPOUT
 from minimtvc.layers.through_time import unroll
-from minimtvc.models.encoder import FrameEmbedding
+from minimtvc.models.frames import FrameEmbedding
 from minimtvc.models.predictor import FeedbackCell
 
 

@@ -70,6 +70,23 @@ def true_captions(story: Story) -> dict[str, Sequence[int | None]]:
     return captions
 
 
+def follows(story: Story, hypothesis: str) -> bool:
+    """Is it one of the story's events, perhaps with colours or shapes left out?"""
+
+    def wordings(thing: Thing) -> list[str]:
+        nouns = (thing.shape, "shape")
+        return [f"a {colour}{noun}" for colour in (f"{thing.colour} ", "") for noun in nouns]
+
+    def phrases(event: Event) -> list[str]:
+        if isinstance(event.goal, Thing):
+            ends = [f"meets {other}" for other in wordings(event.goal)]
+        else:
+            ends = [f"{verb} {event.goal}" for verb in MOVING_VERBS]
+        return [f"{subject} {end}" for subject in wordings(event.mover) for end in ends]
+
+    return any(hypothesis in phrases(event) for event in story)
+
+
 def entailments(story: Story) -> list[str]:
     """Sentences that follow from any caption: one event, with a colour or a shape left out."""
     vaguer = [event._replace(mover=event.mover._replace(shape="shape")) for event in story]

@@ -13,6 +13,7 @@ from minimtvc.data.shapes.events import (
     Story,
     Thing,
     entailments,
+    follows,
     random_story,
     true_captions,
 )
@@ -27,10 +28,14 @@ class World:
     entailment: Dataset
     stories: dict[str, Story]  # by clip
     frame_events: dict[str, Indices]  # by clip: the event that each frame shows, -1 for none
+    premise_stories: dict[str, Story]
 
     def is_true(self, clip: str, caption: str) -> bool:
         """Does the caption tell every event of the clip rightly, and in the right order?"""
         return caption.replace("slides", "moves") in true_captions(self.stories[clip])
+
+    def follows(self, premise: str, hypothesis: str) -> bool:
+        return follows(self.premise_stories[premise], hypothesis)
 
     def alignment(self, clip: str, caption: str) -> Array:
         """(words, frames): True where the frame shows the event that the word describes."""
@@ -60,6 +65,7 @@ def shapes_world(
     used: set[Story] = set()
     stories: dict[str, Story] = {}
     frame_events: dict[str, Indices] = {}
+    premise_stories: dict[str, Story] = {}
 
     def new_story() -> Story:
         while (story := random_story(generator)) in used:
@@ -76,7 +82,9 @@ def shapes_world(
 
     def new_premises(count: int) -> Table:
         told = [new_story() for _ in range(count)]
-        return {str(generator.choice(list(true_captions(s)))): entailments(s) for s in told}
+        premises = {str(generator.choice(list(true_captions(story)))): story for story in told}
+        premise_stories.update(premises)
+        return {premise: entailments(story) for premise, story in premises.items()}
 
     # The held-out parts come first, so that they do not depend on the training sizes.
     clips = {split: new_clips(split, held_out) for split in ("test", "val")}
@@ -96,6 +104,7 @@ def shapes_world(
         Dataset("the shapes world's entailments", premises),
         stories,
         frame_events,
+        premise_stories,
     )
 
 

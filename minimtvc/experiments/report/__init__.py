@@ -16,9 +16,9 @@ from minimtvc.experiments.report.diagnostics import SHUFFLES, Scored, gradient_c
 from minimtvc.experiments.sheets import Grid, page
 from minimtvc.files import write_text
 from minimtvc.models.multitask import TASKS
-from minimtvc.runs.assembly import require_kind, task_examples
 from minimtvc.runs.inference import Runs, open_runs
 from minimtvc.runs.run import Run
+from minimtvc.runs.run_data import require_kind, task_examples
 
 MAPS = 3
 

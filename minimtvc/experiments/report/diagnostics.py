@@ -12,8 +12,8 @@ from minimtvc.evaluation.statistics import corpus_score
 from minimtvc.layers import Parameter
 from minimtvc.layers.dropout import NO_DROPOUT
 from minimtvc.models import Model
-from minimtvc.runs.assembly import task_examples
 from minimtvc.runs.run import Run
+from minimtvc.runs.run_data import task_examples
 from minimtvc.runs.validation import shuffled_pairing
 from minimtvc.training import Task
 

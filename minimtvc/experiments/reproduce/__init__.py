@@ -41,6 +41,7 @@ def reproduce(
     captioning: FilePath | Sequence[FilePath] = (),
     prediction: FilePath | None = None,
     entailment: FilePath | None = None,
+    sentences: FilePath | None = None,
     scale: str | None = None,
     rows: Iterable[str] = (),
     seeds: int | None = None,
@@ -66,6 +67,7 @@ def reproduce(
         "captioning": [captioning] if isinstance(captioning, str | PathLike) else captioning,
         "prediction": [prediction] if prediction else [],
         "entailment": [entailment] if entailment else [],
+        "sentences": [sentences] if sentences else [],
     }
     on_shapes = not any(given.values())
     is_small = scale == "small" or (scale is None and on_shapes)

@@ -11,7 +11,7 @@ from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
 from minimtvc.files import building
 from minimtvc.models.multitask import TASKS
-from minimtvc.runs.assembly import require_kind
+from minimtvc.runs.run_data import require_kind
 from minimtvc.seeds import digest
 
 

@@ -11,8 +11,7 @@ from minimtvc.evaluation.java import meteor_problem
 from minimtvc.experiments.reproduce.datasets import DatasetFolder
 from minimtvc.experiments.reproduce.experiment import Experiment, Row, parts_identity
 from minimtvc.experiments.reproduce.jobs import Training
-from minimtvc.models.multitask import TASKS
-from minimtvc.runs.config import Config, flat_settings, load_config
+from minimtvc.runs.config import DATA_TASKS, Config, flat_settings, load_config
 from minimtvc.runs.train import FOLDERS, without_meteor
 from minimtvc.seeds import digest
 
@@ -102,7 +101,8 @@ class Planner:
             select_by = without_meteor(config.training.select_by)
             config = load_config(config, {"training.select_by": select_by})
 
-        used = {task: data[task] for task in data if task != "prediction" or task in config.blocks}
+        lends_words = ("captioning", "entailment")
+        used = {task: data[task] for task in data if task in (*lends_words, *config.blocks)}
         # Named by all that decides its result, a run is reused exactly when it may be.
         settings = config.model_dump(mode="json", exclude_defaults=True, exclude={"speed"})
         contents = {task: used[task].digest for task in used}
@@ -122,7 +122,7 @@ class Planner:
 
 
 def require_data(line: Line) -> None:
-    needed = {task for run in line.trainings for task in run.config.blocks if task in TASKS}
+    needed = {task for run in line.trainings for task in run.config.blocks if task in DATA_TASKS}
     needed |= {line.row.fusion.text} if line.row.fusion else set()
     if missing := sorted(needed - set(line.data)):
         raise InputError(
