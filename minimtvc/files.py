@@ -93,4 +93,4 @@ def csv_text(rows: Iterable[Iterable[str | float | None]]) -> str:
 def _cell(value: str | float | None) -> str:
     if isinstance(value, str):
         return f"'{value}" if _NOT_TEXT.match(value) else value
-    return "" if value is None else f"{value:g}"
+    return "" if value is None else f"{value:.15g}"

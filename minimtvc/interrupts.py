@@ -1,9 +1,17 @@
 """Putting off Ctrl-C until the work is at a point where it can stop."""
 
 import signal
+import subprocess
+import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
+
+# For Popen: a process that the terminal's Ctrl-C does not reach. Windows has no sessions.
+APART: dict[str, Any] = {"start_new_session": True}
+if sys.platform == "win32":
+    APART = {"creationflags": subprocess.CREATE_NEW_PROCESS_GROUP}
 
 
 @contextmanager

@@ -84,7 +84,7 @@ def test_a_class_with_every_kind_of_mishap(cli, tmp_path):
         **dict.fromkeys(["loops", "exits", "crashes", "asks", "copies"], "2"),
     }
     flagged = {name: row["flags"] for name, row in rows.items() if row["flags"]}
-    assert set(flagged) == {"loops", "crashes", "exits", "asks", "copies", "damaged"}
+    assert set(flagged) == {"loops", "crashes", "exits", "asks", "copies", "damaged", "absent"}
     assert flagged["copies"] == "perplexity calls the library's perplexity"
     results = json.loads((tmp_path / "out" / "=1+1" / "results.json").read_text())
     assert results["score"] == 8 and "constant_factor" in results["tests"][0]["output"]
@@ -202,7 +202,11 @@ def test_one_slip_costs_a_third_and_the_pages_name_it(tmp_path, tab):
     assert "d_n = -d_output * u" in tab.text_content("body")
     tab.goto((out / "mistakes.html").as_uri())
     text = tab.text_content("body")
-    assert "ada lovelace!, lovelace ada" in text and "<i>Ed" in text and "Lovelace" not in text
+    assert (
+        "ada lovelace!, lovelace ada" in text
+        and "<i>Ed" in text
+        and "another name or class seed" in text
+    )
 
 
 @pytest.mark.slow

@@ -190,7 +190,7 @@ def test_a_caption_table_reads_the_same_however_it_was_saved(write, out, name, s
         (TABLE + 'c,"a dog\nclip2,a cat"\n', "line 6: .* not closed in its row"),
         (TABLE.encode("utf-16"), "not UTF-8"),
         (TABLE.encode("utf-16-le"), "zero bytes"),
-        ("video,caption,split\na,x,train\na,y,test\n", "line 3: give 'a' one split"),
+        ("video,caption,split\na,x,train\na,y,test\n", "line 3: 'a' is in both train and test"),
     ],
 )
 def test_a_table_that_could_be_misread_is_refused(write, out, saved, message):

@@ -63,6 +63,27 @@ LAYOUTS = {
         "id,language,text\n",
         [(c, "English", t) for c, t in PAIRS] + [("a1", "German", "eine Ziege")],
     ),
+    "spaces.txt": rows("", PAIRS, " ", str),
+    "numbered.csv": rows(",FileName,0,1\n", [(k, c, *t) for k, (c, t) in enumerate(CLEAN.items())]),
+    "flickr.csv": rows(
+        "image_name| comment_number| comment\n", [(c, k % 2, t) for k, c, t in NUMBERED], "| ", str
+    ),
+    "hash.txt": rows("", [(f"{c}#{k % 2}", t) for k, c, t in NUMBERED], "\t", str),
+    "by-number.json": json.dumps(
+        {c: {f"{len(t)}{k}": t for k, t in enumerate(ts)} for c, ts in CLEAN.items()}
+    ),
+    "panda.json": json.dumps(
+        [
+            {
+                "path": f"part_0/{c}.mp4",
+                "cap": t,
+                "resolution": {"height": 360 * len(c)},
+                "fps": 25.0,
+            }
+            for c, t in CLEAN.items()
+        ]
+    ),
+    "words.jsonl": "".join(json.dumps({"video": c, "caption": t.split()}) + "\n" for c, t in PAIRS),
     "by-id.json": json.dumps(CLEAN),
     "label.json": json.dumps([{"id": f"{c}.avi", "caption": t} for c, t in CLEAN.items()]),
     "records.json": json.dumps(records()),
@@ -145,15 +166,18 @@ THREE = "b.mp4,a dog barks\nc.mp4,a cat eats\n"
         ("t.csv", "video,caption,notes\na,he runs, then jumps\nb,a dog\n", "line 3: expected 3"),
         ("t.csv", f"Datei,Beschreibung\n{THREE}", "line 1: this may be a header"),
         ("t.csv", f"a.mp4,a goat\nvideo,caption\n{THREE}", "line 1: a row stands above"),
-        ("t.csv", "video,caption,other\na,a dog,it is a dog\n", "'other' may hold captions"),
+        ("t.csv", "video,caption,other\na,a dog,it is a dog\n", "--column caption=other"),
         ("t.csv", "video,clip,caption\na,1,x\na,2,y\nb,1,z\n", "tells all the clips apart"),
         ("t.csv", "video,captions\na,\"['a dog', 'a ho\"\n", "line 2: the list .* not whole"),
-        ("t.csv", "video,captions\na,a dog | a hound\n", "in every row"),
+        ("t.csv", "video,captions\na,a dog | a hound\n", "many cells have '\\|'"),
         ("t.csv", "video,lang,caption\na,de,x\na,fr,y\n", "several languages"),
-        ("t.csv", "video,caption,fold\na,x,1\nb,y,2\nc,z,1\n", "line 2: give 'a' one split"),
+        (
+            "t.csv",
+            "video,caption,fold\na,x,1\nb,y,2\nc,z,1\n",
+            "line 2: the column 'fold' could be a split",
+        ),
         ("t.tsv", "a\t0\t5\ta goat\na\t9\t14\ta dog\n", "line 1: it is not clear"),
         ("t.json", '{"a": ["a dog"], "a": ["a cat"]}', "'a' twice"),
-        ("t.json", '{"a": ["a", "dog", "runs"]}', "hold words"),
         ("t.json", '{"a": {"timestamps": [[0, 1]], "sentences": ["a dog"]}}', "must be one value"),
         ("t.json", '[{"id": 1, "caption": 7}]', "entry 1: a caption must be text"),
         ("t.json", "[" * 10**6, "limit of 50 levels"),

@@ -107,10 +107,12 @@ def test_a_long_video_is_sampled_as_its_features_would_be(tmp_path, name, limit)
     path = film(
         tmp_path / name, range(0, 80_000, 100), codec="mpeg4" if "avi" in name else "libx264"
     )
-    every = Features({"v": MeanColour(0, 0, 0)(sample_frames(path, 3))})
+    every = Features({"v": MeanColour(0, 0, 0).features(sample_frames(path, 3))})
     assert len(every.frames("v", 999)) == 240
     for sampling in ("even", "start"):
-        found = MeanColour(0, 0, 0)(pictures_at(path, sample_times(path, 3, limit, sampling)))
+        found = MeanColour(0, 0, 0).features(
+            pictures_at(path, sample_times(path, 3, limit, sampling))
+        )
         assert np.array_equal(found, every.read_with(sampling).frames("v", limit))
 
 
@@ -332,3 +334,18 @@ def test_another_models_weights_are_refused(tmp_path, other):
     torch.save(timm.create_model(other).state_dict(), tmp_path / "w.pth")
     with pytest.raises(minimtvc.InputError, match="Is it this backbone's"):
         backbones.open_backbone("resnet18.a1_in1k", tmp_path / "w.pth")
+
+
+def test_a_clip_that_is_done_must_be_the_same_video_read_in_the_same_way(videos, tmp_path, caplog):
+    out = tmp_path / "f.h5"
+    film(videos / "camera.m2ts", range(0, 1000, 100))
+    (videos / "odd.xyz").touch()
+    assert minimtvc.extract(videos, out).clips == 4 and "passed over 'odd.xyz'" in caplog.text
+    before = out.read_bytes()
+    with pytest.raises(minimtvc.InputError, match="taken with --max-frames 50"):
+        minimtvc.extract(videos, out, max_frames=20)
+    minimtvc.extract(videos / "-a.mp4", out, max_frames=20)  # all its frames fit either way
+    film(videos / "-a.mp4", range(0, 1000, 100), size=(16, 32))
+    with pytest.raises(minimtvc.InputError, match="made from another video"):
+        minimtvc.extract(videos, out)
+    assert out.read_bytes() == before

@@ -147,7 +147,7 @@ def check(
 
 @app.command()
 def grade(
-    folder: Annotated[Path, Argument(help="A folder or file for each student, or Canvas's zip.")],
+    folder: Annotated[Path, Argument(help="A folder or file for each student, or a course's zip.")],
     assigned: Annotated[
         list[str] | None,
         Option("--exercise", metavar="NAME[=POINTS]", help="Repeatable. Default: all handed in."),
@@ -155,9 +155,13 @@ def grade(
     out: Annotated[Path, Option(metavar="DIR", help="Where to write the marks.")] = Path("grades"),
     single: Annotated[bool, Option("--single", help="FOLDER is one student's.")] = False,
     student: Annotated[str | None, Option(help="With --single: whose it is.")] = None,
+    depth: Annotated[
+        int | None, Option(help="1 if each folder is a student's, and 2 if each is a section's.")
+    ] = None,
+    title: Annotated[str, Option(help="The assignment's name, for canvas.csv.")] = "minimtvc",
     class_seed: ClassSeed = 0,
     time_limit: Annotated[float, Option(help="Seconds for each answer.")] = 60,
-    memory_limit: Annotated[float, Option(help="Gigabytes for each answer.")] = 2,
+    memory_limit: Annotated[float, Option(help="Gigabytes for each answer.")] = 0.6,
     seed: Annotated[int, Option(help="Draws the inputs, the same for all.")] = 0,
     jobs: Annotated[int | None, Option(help="Answers at once. Default: one for each core.")] = None,
 ) -> None:
@@ -174,6 +178,8 @@ def grade(
         exercises=exercises,
         single=single,
         student=student,
+        depth=depth,
+        title=title,
         class_seed=class_seed,
         memory_limit=memory_limit,
         time_limit=time_limit,

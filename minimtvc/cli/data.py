@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 import minimtvc
-from minimtvc.cli.options import Device, Weights, exit_if_any, resumable
+from minimtvc.cli.options import Columns, Device, Weights, exit_if_any, resumable
 
 
 def prepare(
@@ -35,6 +35,10 @@ def prepare(
     ] = False,
     backbone: Annotated[str | None, Option(help="What made the imported features.")] = None,
     fps: Annotated[float | None, Option(min=0.001, help="Their frames a second.")] = None,
+    columns: Columns = None,
+    draw_missing: Annotated[
+        bool, Option("--draw-missing", help="Hold out training clips for a split that you lack.")
+    ] = False,
 ) -> None:
     """Turn a downloaded corpus, or your own videos and captions, into a dataset folder.
 
@@ -53,6 +57,8 @@ def prepare(
             backbone=backbone,
             fps=fps,
             feature_ids=feature_ids,
+            columns=columns or (),
+            draw_missing=draw_missing,
         )
     print(prepared)
 
@@ -70,6 +76,7 @@ def extract(
     frame_sampling: Annotated[
         Literal["even", "start"], Option(help="Spread them over a longer video, or take its first.")
     ] = "even",
+    columns: Columns = None,
     device: Device = "auto",
 ) -> None:
     """Turn videos into frame features. Run it again to go on where it stopped.
@@ -86,6 +93,7 @@ def extract(
             fps=fps,
             max_frames=max_frames,
             frame_sampling=frame_sampling,
+            columns=columns or (),
             device=device,
         )
     print(f"{out} has {result.clips:,} clips.")

@@ -9,6 +9,7 @@ from typer import Argument, Option, Typer
 import minimtvc
 from minimtvc.cli.options import (
     AsJson,
+    Columns,
     Device,
     Folder,
     PartOptions,
@@ -32,13 +33,20 @@ def compare(
     seed: SamplingSeed = 0,
     tokenizer: Tokenizer = "plain",
     as_json: AsJson = False,
+    columns: Columns = None,
 ) -> None:
     """Test whether two systems differ, by the paired bootstrap.
 
     Example: minimtvc compare m2m.tsv baseline.tsv data/msvd/test.tsv
     """
     found = minimtvc.compare(
-        predictions_a, predictions_b, references, samples=samples, seed=seed, tokenizer=tokenizer
+        predictions_a,
+        predictions_b,
+        references,
+        samples=samples,
+        seed=seed,
+        tokenizer=tokenizer,
+        columns=columns or (),
     )
     if as_json:
         print(json.dumps({metric: result._asdict() for metric, result in found.items()}))
@@ -148,13 +156,20 @@ def export(
     ] = None,
     items: Annotated[int, Option(help="How many to sample.")] = 300,
     seed: SamplingSeed = 0,
+    columns: Columns = None,
 ) -> None:
     """Write a page for raters, and a key for you. Give the baseline first.
 
     Example: minimtvc human-eval export baseline.tsv m2m.tsv --videos clips --out study
     """
     page = minimtvc.export_ratings(
-        predictions_a, predictions_b, out, videos=videos, items=items, seed=seed
+        predictions_a,
+        predictions_b,
+        out,
+        videos=videos,
+        items=items,
+        seed=seed,
+        columns=columns or (),
     )
     print(f"Send each rater the folder {page.parent}, and keep the key that lies beside it.")
 

@@ -30,6 +30,14 @@ PartOptions = Annotated[
         "an exercise. It runs that file. Repeatable.",
     ),
 ]
+Columns = Annotated[
+    list[str] | None,
+    Option(
+        "--column",
+        metavar="ROLE=HEADING",
+        help="Say what a table's column is, such as prediction=blip or ignore=notes. Repeatable.",
+    ),
+]
 Predictions = Annotated[Path, Argument(help="id TAB sentence, one row a clip; or COCO JSON.")]
 References = Annotated[Path, Argument(help="id TAB sentence, several a clip; or COCO JSON.")]
 Device = Annotated[Literal["auto", "cpu", "gpu"], Option(help="auto takes a GPU if one works.")]

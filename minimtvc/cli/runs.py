@@ -10,6 +10,7 @@ import minimtvc
 from minimtvc.cli.options import (
     AsJson,
     Beam,
+    Columns,
     Device,
     Folder,
     PartOptions,
@@ -127,6 +128,7 @@ def entail(
     premises: Annotated[
         Path | None, Option(metavar="FILE", help="A premise a line, or a table of them.")
     ] = None,
+    columns: Columns = None,
     beam: Beam = None,
     temperature: Temperature = None,
     seed: SamplingSeed = 0,
@@ -138,10 +140,13 @@ def entail(
     Example: minimtvc entail runs/m2m --premise "A man in a red shirt rides a bike."
     """
     from minimtvc.data.captions import read_list
+    from minimtvc.data.columns import Named
 
     if (premise is None) == (premises is None):
         raise InputError("Give either --premise TEXT or --premises FILE.")
-    texts = read_list(premises) if premises else [" ".join(str(premise).split())]
+    named = Named(columns or ())
+    texts = read_list(premises, (), named) if premises else [" ".join(str(premise).split())]
+    named.require_all_used()
     found = minimtvc.entail(
         runs_of(runs, parts), texts, beam=beam, temperature=temperature, seed=seed, device=device
     )
@@ -157,6 +162,9 @@ def evaluate(
     beam: Beam = None,
     tokenizer: Tokenizer = "plain",
     as_json: AsJson = False,
+    allow_trained: Annotated[
+        bool, Option("--allow-trained", help="Also score clips that the run was trained on.")
+    ] = False,
     parts: PartOptions = None,
     device: Device = "auto",
 ) -> None:
@@ -171,6 +179,7 @@ def evaluate(
         task=task,
         beam=beam,
         tokenizer=tokenizer,
+        allow_trained=allow_trained,
         device=device,
     )
     print_scores(scores, as_json)
@@ -181,9 +190,12 @@ def score(
     references: References,
     tokenizer: Tokenizer = "plain",
     as_json: AsJson = False,
+    columns: Columns = None,
 ) -> None:
     """Score any system's sentences: BLEU-4, METEOR, ROUGE-L and CIDEr-D, times 100.
 
     Example: minimtvc score captions.tsv data/msvd/test.tsv
     """
-    print_scores(minimtvc.score(predictions, references, tokenizer=tokenizer), as_json)
+    print_scores(
+        minimtvc.score(predictions, references, tokenizer=tokenizer, columns=columns or ()), as_json
+    )

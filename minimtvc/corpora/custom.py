@@ -1,62 +1,74 @@
-"""A user's own captions: one table, or one for each split."""
+"""A user's own captions: one table, or several."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
+from pathlib import PurePosixPath
 
-from minimtvc.corpora.corpus import Corpus, grouped, shuffled
+from minimtvc.corpora.corpus import Corpus, grouped, logger
 from minimtvc.corpora.files import SourceFile
+from minimtvc.corpora.splits import HINT, marked_split, with_drawn_splits
 from minimtvc.data.captions import caption_rows
-from minimtvc.data.clip_ids import SPLIT_NAMES, clip_id, may_be_one_clip
+from minimtvc.data.clip_ids import SPLIT_NAMES, clip_id, is_video, may_be_one_clip
+from minimtvc.data.columns import Named
 from minimtvc.data.dataset import SPLITS
 from minimtvc.errors import InputError, a_few
 
 TABLE = re.compile(r"\.(csv|tsv|(nd)?jsonl?)(\.gz)?$", re.I)
+FEATURES = (".npy", ".npz", ".h5", ".hdf5")
 
 
-def read_custom(files: list[SourceFile], media: Collection[str], seed: int) -> Corpus:
-    tables = [file for file in files if TABLE.search(file.name)]
-    named = [f for f in files if f.path == f.source and (f in tables or f.suffix == ".txt")]
-    splits = {f: _split_among(re.split(r"[\W_\d]", f.name)) for f in named or tables}
-    if not splits or (len(splits) > 1 and None in splits.values()):
-        raise InputError(
-            "Name one caption table, saved as .csv, .tsv or .json, or several with train, val or "
-            f"test in their names. Found: {a_few(file.name for file in splits) or 'none'}."
-        )
-    rows = [(file, row) for file in splits for row in caption_rows(file.text(), file.label, media)]
-    folders = [_split_among(re.split(r"[/\\]", row.key)[:-1]) for _, row in rows]
-    by_folder = None not in folders and len(set(folders)) > 1
+def read_custom(
+    files: list[SourceFile], media: Collection[str], seed: int, named: Named, draw_missing: bool
+) -> Corpus:
+    texts = [file for file in files if not is_video(file.name) and file.suffix not in FEATURES]
+    lists = {file: names for file in texts if (names := _listed_clips(file))}
+    texts = [file for file in texts if file not in lists]
+    tables = [f for f in texts if f.path == f.source] or [f for f in texts if TABLE.search(f.name)]
+    if not tables:
+        raise InputError("No table of captions was found. Name one, saved as .csv, .tsv or .json.")
+    if unread := [file.name for file in texts if file not in tables]:
+        logger.warning("Not read: %s. To read a table, name it as a source.", a_few(unread))
+    rows = [(f, row) for f in tables for row in caption_rows(f.text(), f.label, media, named=named)]
 
-    spellings, assigned = dict[str, set[str]](), dict[str, str]()
-    for (file, (place, name, _, said)), folder in zip(rows, folders, strict=True):
+    spellings = dict[str, set[str]]()
+    for _, (place, name, _, _) in rows:
         clip = clip_id(name)
-        if other := [
-            spelling for spelling in spellings.get(clip, ()) if not may_be_one_clip(spelling, name)
-        ]:
+        if other := [seen for seen in spellings.get(clip, ()) if not may_be_one_clip(seen, name)]:
             raise InputError(
                 f"{place}: {name} and {other[0]} would both be the clip {clip!r}, since a clip is "
                 "known by its file name alone. Rename one, here and on disk."
             )
         spellings.setdefault(clip, set()).add(name)
-        if said is None:
-            said = splits[file] if len(splits) > 1 else folder if by_folder else None
-        split = said and SPLIT_NAMES.get(said.lower())
-        if said is not None and (not split or assigned.setdefault(clip, split) != split):
-            raise InputError(f"{place}: give {clip!r} one split: train, val or test.")
 
-    label = ", ".join(file.label for file in splits)
-    captions = grouped(
-        ((clip_id(row.key), sentence) for _, row in rows for sentence in row.sentences), label
-    )
-    if not assigned:
-        if len(captions) < 3:
-            raise InputError(f"{label} needs 3 clips or more: one for each split.")
-        order, tenth = shuffled(captions, seed), max(1, len(captions) // 10)
-        assigned = dict.fromkeys(order[:tenth], "val") | dict.fromkeys(order[-tenth:], "test")
-    return Corpus(
-        {s: {c: t for c, t in captions.items() if assigned.get(c, "train") == s} for s in SPLITS}
-    )
+    clips, places = [clip_id(row.key) for _, row in rows], [row.place for _, row in rows]
+    headings = dict.fromkeys(heading for _, row in rows for heading in row.others)
+    columns = {heading: [row.others.get(heading) for _, row in rows] for heading in headings}
+    columns["file"] = [_with_its_folder(file) for file, _ in rows]
+    columns["folder"] = [row.key.replace("\\", "/").rpartition("/")[0] for _, row in rows]
+    columns["clip"] = [clip if " " not in clip else "" for clip in clips]  # not a premise's words
+    if lists:
+        columns["list"] = [" ".join(f.name for f in lists if clip in lists[f]) for clip in clips]
+    assigned = marked_split(columns, clips, places, named) if rows else {}
+
+    pairs = ((clip_id(row.key), sentence) for _, row in rows for sentence in row.sentences)
+    captions = grouped(pairs, ", ".join(file.label for file in tables))
+    split_of = {key: assigned.get(key, "train") for key in captions} | {
+        " ".join(c.split()): s for c, s in assigned.items()
+    }
+    if captions and (draw_missing or not assigned):
+        split_of = with_drawn_splits(split_of, captions, seed)
+    return Corpus({s: {c: t for c, t in captions.items() if split_of[c] == s} for s in SPLITS})
 
 
-def _split_among(words: Iterable[str]) -> str | None:
-    found = {SPLIT_NAMES[word.lower()] for word in words if word.lower() in SPLIT_NAMES}
-    return found.pop() if len(found) == 1 else None
+def _listed_clips(file: SourceFile) -> set[str]:
+    """Those of a file such as `test_list.txt`, which has just one name on each line."""
+    if file.suffix not in (".txt", ".csv", ".tsv", ".lst") or not HINT.search(file.name):
+        return set()
+    names = file.text().split("\n")
+    is_list = not any(re.search(r"[\t,;|]|\S \D", name.strip()) for name in names)
+    return {clip_id(name.split()[0]) for name in names if is_list and name.strip()}
+
+
+def _with_its_folder(file: SourceFile) -> str:
+    folder = PurePosixPath(file.label.replace("\\", "/")).parent.name
+    return f"{folder}/{file.name}" if folder.lower() in SPLIT_NAMES else file.name

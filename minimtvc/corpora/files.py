@@ -56,7 +56,8 @@ class SourceFile:
         """Read as it goes, since SNLI's training file is half a gigabyte."""
         with self.open() as stream:
             try:
-                for line in io.TextIOWrapper(stream, encoding="utf-8-sig"):
+                unzipped = gzip.open(stream) if self.suffix == ".gz" else stream  # noqa: SIM115
+                for line in io.TextIOWrapper(unzipped, encoding="utf-8-sig"):
                     if "\0" in line:
                         raise InputError(f"{self.label} has zero bytes. Save it as UTF-8 text.")
                     yield line

@@ -12,7 +12,7 @@ import numpy as np
 from minimtvc.corpora.files import SourceFile
 from minimtvc.data.clip_ids import clip_id, is_video, look_up
 from minimtvc.data.feature_files import OnDemand, rows_by_id
-from minimtvc.data.features import Features
+from minimtvc.data.features import Features, full_backbone_name
 from minimtvc.errors import InputError
 
 
@@ -59,6 +59,10 @@ class Media:
             self.stores[0].provenance.require_same(
                 store.provenance, self.stores[0].name, store.name
             )
+            claimed = store.provenance._replace(
+                backbone=backbone and full_backbone_name(backbone), fps=fps
+            )
+            store.provenance.require_same(claimed, store.name, "--backbone and --fps")
             backbone, fps = backbone or store.backbone, fps or store.fps
         digests = {store.weights for store in self.stores}
         is_stored_only = sum(len(store.clips) for store in self.stores) >= len(self.readers)

@@ -7,6 +7,7 @@ from minimtvc.corpora.corpus import Corpus, grouped, logger, shuffled
 from minimtvc.corpora.files import SourceFile
 from minimtvc.data.captions import caption_rows
 from minimtvc.data.clip_ids import clip_id
+from minimtvc.data.columns import Named
 from minimtvc.data.tables import Table
 from minimtvc.errors import InputError, a_few
 
@@ -84,7 +85,9 @@ def _course_split(tables: dict[SourceFile, Table], seed: int) -> Corpus:
 def _rows(file: SourceFile) -> Iterator[tuple[str, str]]:
     """(clip, caption), or (clip, vidN) for the mapping. Nothing for a file of another kind."""
     if file.suffix in (".csv", ".json"):
-        for row in caption_rows(file.text(), file.label, whole_names=True):
+        for row in caption_rows(
+            file.text(), file.label, named=Named(["only=Language:English"]), whole_names=True
+        ):
             yield from ((clip_id(row.key), sentence) for sentence in row.sentences)
     elif file.suffix in (".txt", ".tsv"):
         yield from _text_rows(file)

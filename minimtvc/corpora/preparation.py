@@ -16,6 +16,7 @@ from minimtvc.corpora.published import read_msrvtt, read_mvad, read_ucf101
 from minimtvc.corpora.snli import read_snli
 from minimtvc.data import Dataset
 from minimtvc.data.captions import read_list
+from minimtvc.data.columns import ColumnOptions, Named
 from minimtvc.data.dataset import CLIP_LIST
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, a_few, command_line
@@ -59,10 +60,15 @@ def prepare(
     backbone: str | None = None,
     fps: float | None = None,
     feature_ids: FilePath | None = None,
+    columns: ColumnOptions = (),
+    draw_missing: bool = False,
 ) -> Prepared:
     """sources: files, folders, zips and tars with captions, and perhaps videos or features."""
     out, listed = Path(out), [sources] if isinstance(sources, str | PathLike) else list(sources)
     _check_request(corpus, out, limit, multi_reference, course_split)
+    named = Named(columns)
+    if (named.pairs or draw_missing) and corpus != "custom":
+        raise InputError("--column and --draw-missing are for prepare custom.")
     if download:
         listed += fetch(corpus, out.parent / "downloads")
     if not listed:
@@ -89,8 +95,9 @@ def prepare(
             "mvad": lambda: read_mvad(files),
             "ucf101": lambda: read_ucf101(files),
             "snli": lambda: read_snli(files, seed, multi_reference),
-            "custom": lambda: read_custom(files, media.ids, seed),
+            "custom": lambda: read_custom(files, media.ids, seed, named, draw_missing),
         }[corpus]()
+        named.require_all_used()
         if not any(text.splits.values()):
             raise InputError(f"The files of {corpus} hold no rows.")
         if media.ids:
@@ -111,7 +118,9 @@ def prepare(
                 media.unpack_videos(matched, staged / "videos")
 
     if empty := [split for split, table in text.splits.items() if not table]:
-        logger.warning("There is nothing for %s.", " or ".join(empty))
+        can_draw = corpus == "custom" and "train" not in empty
+        remedy = " --draw-missing would hold some training clips out for that." * can_draw
+        logger.warning("There is nothing for %s.%s", " or ".join(empty), remedy)
     used = [media.videos[key] for key in matched.values()] if needs_features else []
     places = dict.fromkeys(video.source if video.path else out / "videos" for video in used)
     return Prepared(out, text.counts(), text.official, text.unit, list(places), needs_features)

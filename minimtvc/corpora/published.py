@@ -6,6 +6,7 @@ from minimtvc.corpora.corpus import Corpus, grouped
 from minimtvc.corpora.files import SourceFile
 from minimtvc.data.captions import caption_rows
 from minimtvc.data.clip_ids import clip_id
+from minimtvc.data.columns import Named
 from minimtvc.data.tables import Table
 from minimtvc.errors import InputError
 
@@ -16,7 +17,7 @@ def read_msrvtt(files: list[SourceFile]) -> Corpus:
     captions: Table = {}
     for file in (file for file in files if file.suffix == ".json"):
         if re.search(r'"(sentences|annotations)"\s*:', text := file.text()):
-            rows = caption_rows(text, file.label)
+            rows = caption_rows(text, file.label, named=Named())
             captions |= grouped(
                 ((clip_id(r.key), s) for r in rows for s in r.sentences), file.label
             )

@@ -19,9 +19,9 @@ FIELDS = ("gold_label", "sentence1", "sentence2")
 def read_snli(files: list[SourceFile], seed: int, multi_reference: bool) -> Corpus:
     splits = {}
     for split, word in {"train": "train", "val": "dev", "test": "test"}.items():
-        named = [f for f in files if re.search(rf"{word}\.(jsonl|txt)$", f.name.lower())]
+        named = [f for f in files if re.search(rf"{word}\.(jsonl|txt)(\.gz)?$", f.name.lower())]
         # The download has every split in both forms.
-        file = min(named, key=lambda file: file.suffix, default=None)
+        file = min(named, key=lambda file: ".txt" in file.name, default=None)
         splits[split] = {} if file is None else grouped(_entailments(file), file.label)
     if not any(splits.values()):
         raise InputError(
@@ -57,7 +57,7 @@ def _entailments(file: SourceFile) -> Iterator[tuple[str, str]]:
     for number, line in enumerate(file.lines(), start=1):
         if not line.strip():
             continue
-        if file.suffix == ".txt" and not header:
+        if ".txt" in file.name.lower() and not header:
             header = [heading.strip() for heading in line.lower().split("\t")]
             continue
         try:

@@ -1,260 +1,281 @@
-"""The one reader of captions: which column is the clip, which are its captions, and its split."""
+"""The one reader of captions: from a table's columns to rows of a clip and its sentences."""
 
 import ast
 import logging
 import re
 from collections import Counter
 from collections.abc import Collection
+from itertools import compress
 from typing import Any, NamedTuple
 
-from minimtvc.data.clip_ids import SPLIT_NAMES, are_sentences, is_video, look_up
+from minimtvc.data.clip_ids import is_video, look_up
+from minimtvc.data.columns import Named, has_sentences, option, with_roles
 from minimtvc.data.json_sheets import json_sheet
-from minimtvc.data.sheets import Column, Sheet, role_of, text_sheet
+from minimtvc.data.sheets import Column, Sheet, text_sheet
 from minimtvc.data.tables import FilePath, Table, read_text
 from minimtvc.data.vocabulary import tokenize
-from minimtvc.errors import InputError
+from minimtvc.errors import InputError, a_few
 
 MISSING = {"", "NA", "N/A", "NaN", "nan", "NULL", "None"}  # how R and pandas write an empty cell
 SPOILED = re.compile(r"#[A-Z/0]+[?!]|#N/A|\d[.,]?\d*E\+\d+")  # what Excel makes of some ids
 QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
-ADD_A_HEADER = "Give it a header row that names the columns video and caption."
+ENGLISH = re.compile(r"en(g|glish)?([-_].*)?", re.I)
+
+notice = logging.getLogger(__name__).warning
 
 
 class Row(NamedTuple):
     place: str
     key: str  # the clip's name as the file has it, or the premise
     sentences: list[str]
-    split: str | None  # as the file has it
+    others: dict[str, Any]  # the cells that were not read, by heading. One may be the split
 
 
-def read_table(path: FilePath, known: Collection[str] = (), *, predictions: bool = False) -> Table:
-    """known: the clips' names elsewhere, which then stand in for other spellings of them."""
+def read_table(
+    path: FilePath, known: Collection[str] = (), wanted: str = "caption", named: Named | None = None
+) -> Table:
+    """known: the clips' names elsewhere, which then stand in for other spellings of them.
+
+    With no `named`, it is a dataset folder's table. In our own layout, that is read as it stands.
+    """
     table: Table = {}
-    for place, key, sentences, _ in caption_rows(read_text(path), str(path), known, predictions):
-        if not predictions and not all(map(tokenize, sentences)):
+    for place, key, sentences, _ in caption_rows(read_text(path), str(path), known, wanted, named):
+        if wanted == "caption" and not all(map(tokenize, sentences)):
             raise InputError(f"{place}: a sentence has no words. Remove it.")
         table.setdefault(key, []).extend(sentences)
     names = look_up(table, {name: name for name in known})
     return {names.get(key, key): sentences for key, sentences in table.items()}
 
 
-def read_list(path: FilePath, known: Collection[str] = ()) -> list[str]:
+def read_list(path: FilePath, known: Collection[str] = (), named: Named | None = None) -> list[str]:
     """Clips or premises: one on each line, or those of a table."""
-    places, columns = _sheet(read_text(path), str(path), is_list=True)
-    if not places:
+    named = named or Named()
+    sheet = _sheet(read_text(path), str(path), named, is_list=True)
+    if not sheet.places:
         raise InputError(f"{path} is empty.")
-    if not any(own.role for own in columns) and len(columns) == 2 and _is_index(columns[0].cells):
-        columns.pop(0)  # numbered lines
-    texts = [own for own in columns if own.role == "caption"]
-    if len(texts) == 1 and not any(own.role in ("clip", "premise") for own in columns):
-        columns = texts if any(" " in own for own in _texts(texts[0], places)) else columns
-    if len(columns) == 1:
-        return list(filter(None, _texts(columns[0], places)))
-    return list(dict.fromkeys(_keys(_with_roles(Sheet(places, columns)), places, known)))
+    columns = sheet.columns
+    texts = [column for column in columns if has_sentences(column)]
+    is_numbered = all(
+        c.role == "key" or "".join(map(str, c.cells)).isdigit() for c in columns if c not in texts
+    )
+    chosen = [c for c in columns if named.values("clip", c.heading)] or [
+        c for c in columns if c.role in ("premise", "clip")
+    ]
+    chosen = chosen or (texts if is_numbered and not known and texts else columns)
+    if len(chosen) > 1:
+        chosen = [
+            c
+            for c in with_roles(sheet, str(path), "caption", named, known)
+            if c.role.endswith("clip")
+        ]
+    heading, keys = _keys(
+        [c._replace(role="clip") for c in chosen] + [c for c in columns if c.role == "segment"],
+        sheet.places,
+        known,
+        len(columns) == 1,
+    )
+    if len(columns) > 1:
+        notice("%s: read %s entries from the column %s.", path, f"{len(set(keys)):,}", heading)
+    return list(filter(None, keys)) if len(columns) == 1 else list(dict.fromkeys(keys))
 
 
 def caption_rows(
     text: str,
     name: str,
     known: Collection[str] = (),
-    predictions: bool = False,
+    wanted: str = "caption",
+    named: Named | None = None,
     whole_names: bool = False,
 ) -> list[Row]:
     """whole_names: add the start and the end to each name, even where no two clips share one."""
-    places, columns = _sheet(text, name)
-    if not places:
+    sheet = _sheet(text, name, options := named or Named())
+    if not (places := sheet.places):
         return []
-    columns = _with_roles(Sheet(places, columns))
-    keys, wanted = (
-        _keys(columns, places, known, whole_names),
-        _caption_columns(columns, name, predictions),
-    )
-    split = next((_texts(own, places) for own in columns if own.role == "split"), None)
-    rows = []
-    for k, place in enumerate(places):
-        cells = [
-            own.cells[k] for own in wanted if not (own.heading and str(own.cells[k]) in MISSING)
-        ]
-        sentences = [own for cell in cells for own in _sentences(cell, place)]
-        rows.append(Row(place, keys[k], sentences or [""], split[k] if split else None))
-    if all(
-        len(row.sentences) > 2 and len(tokenize(" ".join(row.sentences))) <= len(row.sentences)
-        for row in rows
-    ):
-        raise InputError(f"{places[0]}: the lists hold words, and not captions. Join them.")
-    return _in_one_language(rows, columns, name)
-
-
-def _sheet(text: str, name: str, is_list: bool = False) -> Sheet:
-    is_json = re.search(r"\.(nd)?jsonl?(\.gz)?$", name.lower())
-    return json_sheet(text, name) if is_json else text_sheet(text, name, is_list)
-
-
-def _with_roles(sheet: Sheet) -> list[Column]:
-    """Give a role to the columns whose headings have none, where their cells leave no doubt."""
-    columns = [
-        own._replace(role="split")
-        if {str(c).lower() for c in own.cells} <= set(SPLIT_NAMES) and len(sheet.columns) > 2
-        else own
-        for own in sheet.columns
-    ]
-    roles, rest = {own.role for own in columns}, [own for own in columns if own.role != "split"]
-    if "clip" not in roles and [own.heading.lower() for own in rest if own.role == "caption"] == [
-        "sentence1",
-        "sentence2",
-    ]:
-        return [
-            own._replace(role="premise") if own.heading.lower() == "sentence1" else own
-            for own in columns
-        ]
-    has_key, has_caption = roles & {"clip", "key", "premise"}, roles & {"caption", "prediction"}
-    if has_key and (has_caption or len(rest) != 2):
-        return columns
-    if len(rest) == 3:  # one may only count rows, or name the system
-        a, b, c = (list(map(str, own.cells)) for own in rest)
-        spare = [
-            _is_index(a) and any(not own.isdigit() and " " not in own for own in b),
-            _is_index(b, a),
-            all(re.fullmatch(r"[-+.\de]+", own) for own in c),
-        ]
-        spare = spare if any(spare) else [len(set(own)) == 1 for own in (a, b)] + [False]
-        rest = [own for own, is_spare in zip(rest, spare, strict=True) if not is_spare]
-    if len(rest) != 2:
-        raise InputError(
-            f"{sheet.places[0]}: it is not clear which column is which. {ADD_A_HEADER}"
+    is_ours = named is None and not sheet.has_header and len(sheet.columns) == 2
+    columns = with_roles(sheet, name, wanted, options, known)
+    if any("contradiction" in column.cells for column in columns if column.role == "remark"):
+        raise InputError(f"{name} has contradictions among its pairs. Use: minimtvc prepare snli")
+    heading, keys = _keys(columns, places, known, whole_names=whole_names)
+    taken = [column for column in columns if column.role == "sentences"]
+    said = [_sentences(column, sheet, None if is_ours else options, wanted) for column in taken]
+    rest = [column for column in columns if column.role in ("", "remark", "key", "ignore")]
+    rows = [
+        Row(
+            place,
+            keys[k],
+            [s for column in said for s in column[k]] or [""],
+            {c.heading: c.cells[k] for c in rest},
         )
-    key, caption = rest
-    ends_in_ids = all(re.fullmatch(r"[!-~]*\d[!-~]*", str(own)) for own in caption.cells)
-    if (
-        key.role in has_caption
-        or caption.role in has_key
-        or (ends_in_ids and are_sentences(map(str, key.cells)))
-    ):
-        key, caption = caption, key
-    if not key.heading and _looks_like_a_header(key.cells, caption.cells):
-        raise InputError(f"{sheet.places[0]}: this may be a header of other names. {ADD_A_HEADER}")
-    splits = [own for own in columns if own.role == "split"]
-    return [key._replace(role="clip"), caption._replace(role="caption"), *splits]
+        for k, place in enumerate(places)
+    ]
+    rows = _kept(rows, columns, name, options)
+    if not is_ours:
+        clips, sentences = len({row.key for row in rows}), sum(len(row.sentences) for row in rows)
+        notice(
+            f"{name}: read {sentences:,} {wanted}s from the column "
+            f"{a_few((c.heading for c in taken), 9)}, "
+            f"for {clips:,} clips or premises from the column {heading}."
+            + f" No sentences were taken from {a_few((c.heading for c in rest), 12)}."
+            * bool(rest)
+        )
+    return rows
 
 
-def _is_index(cells: list[str], clips: list[str] | None = None) -> bool:
-    """Whether the cells count the rows or, given the clips, each clip's rows."""
-    seen, starts = Counter[str](), set()
-    for cell, clip in zip(cells, clips or [""] * len(cells), strict=True):
-        starts.add(int(cell) - seen[clip] if re.fullmatch(r"0|[1-9]\d{0,8}", cell) else None)
-        seen[clip] += 1
-    return starts in ({0}, {1})
-
-
-def _looks_like_a_header(keys: list[str], captions: list[str]) -> bool:
-    is_odd = [bool(re.fullmatch(r"[^\W\d]+", k + c)) for k, c in zip(keys, captions, strict=True)]
-    return is_odd[0] and len(keys) > 2 and all(re.search(r"[\d.]", own) for own in keys[1:])
+def _sheet(text: str, name: str, named: Named, is_list: bool = False) -> Sheet:
+    if re.search(r"\.(nd)?jsonl?(\.gz)?$", name.lower()):
+        return json_sheet(text, name)
+    headings = {part.lower() for _, text in named.pairs for part in (text, text.partition(":")[0])}
+    return text_sheet(text, name, headings, is_list)
 
 
 def _texts(column: Column, places: list[str]) -> list[str]:
     for cell, place in zip(column.cells, places, strict=True):
         if isinstance(cell, list | dict):
             raise InputError(
-                f"{place}: {column.heading!r} must be one value. Give each clip a row."
+                f"{place}: {column.heading!r} must be one value. To read all of a video's "
+                "sentences "
+                f"as those of one clip, give {option('ignore', column.heading)}."
             )
     return ["" if cell is None else str(cell).strip() for cell in column.cells]
 
 
 def _keys(
-    columns: list[Column], places: list[str], known: Collection[str], whole_names: bool = False
-) -> list[str]:
-    """A column that tells all the clips apart. Of several, the one that best fits `known`."""
-    by_role = {
-        role: [_texts(own, places) for own in columns if own.role == role]
-        for role in ("premise", "clip", "key", "segment")
-    }
-    files = [own for own in by_role["key"] if all(map(is_video, own))]
-    named, segments = (
-        by_role["premise"] or by_role["clip"] or files or by_role["key"],
-        by_role["segment"],
+    columns: list[Column],
+    places: list[str],
+    known: Collection[str],
+    may_be_empty: bool = False,
+    whole_names: bool = False,
+) -> tuple[str, list[str]]:
+    """The heading and cells of a column that tells the clips apart. A known one goes first."""
+    named, clips, segments = (
+        {repr(c.heading): _texts(c, places) for c in columns if c.role == role}
+        for role in ("named clip", "clip", "segment")
     )
-    if not by_role["clip"] and not by_role["premise"] and len({len(set(own)) for own in named}) > 1:
-        raise InputError(f"{places[0]}: several columns may be the clip. {ADD_A_HEADER}")
-    # As MSVD names the parts of one video: id_start_end.
-    joined = [["_".join(parts) for parts in zip(own, *segments, strict=True)] for own in named]
-    different = len(set(zip(*named, *segments, strict=True)))
-    fit = [
-        own
-        for own in (joined if whole_names else named + joined)
-        if len(set(own)) == different and all(own)
-    ]
-    for cells in named:
+    clips = (
+        {" and ".join(named): list(map("_".join, zip(*named.values(), strict=True)))}
+        if named
+        else clips
+    )
+    segments = {} if len(named) > 1 else segments
+    for cells in clips.values():
         for cell, place in zip(cells, places, strict=True):
             if SPOILED.fullmatch(cell):
                 raise InputError(
                     f"{place}: a spreadsheet has turned the clip's name into {cell}. Type it "
                     "again, in a column that is formatted as text."
                 )
-            if cell in ("", "NA", "nan") and len(named) == 1:
+            if cell in ("", "NA", "nan") and len(clips) == 1 and not may_be_empty:
                 raise InputError(f"{place}: the clip's name is empty.")
+    # As MSVD names the parts of one video: id_start_end.
+    joined = {
+        " and ".join([h, *segments]): list(
+            map("_".join, zip(clips[h], *segments.values(), strict=True))
+        )
+        for h in clips
+    }
+    different = len(set(zip(*clips.values(), *segments.values(), strict=True)))
+    fit = {
+        h: keys
+        for h, keys in (joined if whole_names else clips | joined).items()
+        if len(set(keys)) == different and (all(keys) or may_be_empty)
+    }
     if not fit:
+        both = " ".join(option("clip", c.heading) for c in columns if c.role == "clip")
         raise InputError(
-            f"{places[0]}: no one column tells all the clips apart. Add one, as clip_id."
+            f"{places[0]}: no one column tells all the clips apart. To join them, give {both}."
         )
-    names = {name: name for name in known}
-    best = max(fit, key=lambda own: (len(look_up(set(own), names)), is_video(own[0])))
-    return [re.sub(r"(\.\w{3,4})#\d+$", r"\1", key) for key in best]  # a.mp4#2 is a's third caption
+    names = dict.fromkeys(known)
+    best = max(fit, key=lambda h: (len(look_up(set(fit[h]), names)), is_video(fit[h][0])))
+    is_numbered = all(re.search(r".#\d+$", key) and key not in names for key in fit[best])
+    return best, [key.rpartition("#")[0] if is_numbered else key for key in fit[best]]  # a#2 is a's
 
 
-def _caption_columns(columns: list[Column], name: str, predictions: bool) -> list[Column]:
-    theirs, ours = ([own for own in columns if own.role == r] for r in ("prediction", "caption"))
-    wanted = (theirs or ours) if predictions else (ours or theirs)
-    if not wanted:
-        raise InputError(f"{name} has no column of captions. {ADD_A_HEADER}")
-    stems = [re.sub(r"s?[\W\d_]*$", "", own.heading.lower()) for own in wanted]
-    others = [own for own, stem in zip(wanted, stems, strict=True) if stem != stems[0]]
-    for column in (own for own in columns if not own.role):
-        filled = [str(own) for own in column.cells if own]
-        if 2 * sum(len(re.findall(r"\s\w|[^\0-\u2e7f]", own)) >= 2 for own in filled) > len(filled):
-            others.append(column)
-    if others:
-        raise InputError(
-            f"{name}: the column {others[0].heading!r} may hold captions too. Call it "
-            f"{stems[0] + ' 2'!r} if it does, and 'notes' if it does not."
-        )
-    if any("contradiction" in own.cells for own in columns if own.role == "remark"):
-        raise InputError(f"{name} has contradictions among its pairs. Use: minimtvc prepare snli")
-    as_we_write_it = name.endswith(".tsv") and not wanted[0].heading  # there, | is only a mark
-    if not as_we_write_it and all("|" in str(own) for own in wanted[0].cells):
-        raise InputError(f"{name} has | in every row. Give each caption a row or a column.")
-    return wanted
+def _sentences(column: Column, sheet: Sheet, named: Named | None, wanted: str) -> list[list[str]]:
+    """Each row's. Lists of single words are sentences, and a mark may part several in one cell."""
+    cells = ["" if sheet.has_header and str(cell) in MISSING else cell for cell in column.cells]
+    rows = [_listed(cell, place) for cell, place in zip(cells, sheet.places, strict=True)]
+    items = [item for row in rows for item in row]
+    words = (
+        sum(" " not in item and len(tokenize(item)) < 4 for item in items)
+        if len(items) > 2 * len(rows)
+        else 0
+    )
+    if words > 0.9 * len(items):
+        return [[" ".join(row)] for row in rows]
+    if given := named and named.values(wanted, column.heading):
+        mark = (given[0] or "\0").replace("\\n", "\n")
+        return [[s.strip() for text in row for s in text.split(mark) if s.strip()] for row in rows]
+    marks = Counter(
+        m[1]
+        for text in items
+        if named and (m := re.search(r"\S \S.*?(\|+|;|\n| / )\s*\S+ \S", text))
+    )
+    for mark, count in marks.items():
+        if 3 * count > len(items):
+            parted = option(wanted, f"{column.heading}:{mark}".replace("\n", "\\n"))
+            raise InputError(
+                f"{sheet.places[0]}: many cells have {mark!r}. If it parts several sentences, give "
+                f"{parted}. If each cell is one sentence, give {option(wanted, column.heading)}."
+            )
+    return rows
 
 
-def _sentences(cell: Any, place: str) -> list[str]:
-    if isinstance(cell, dict):
-        cell = [own for key, own in cell.items() if role_of(key) == "caption"][:1] or 0
+def _listed(cell: Any, place: str) -> list[str]:
     if isinstance(cell, str) and re.match(
-        r"""(\[|c?\()\s*('.*'|".*")(\s*,|\s+['"]|\s*[])]$)""", cell, re.S
+        r"""(\[+|c?\()\s*('.*'|".*")(\s*,|\s+['"]|\s*[])]+$)""", cell, re.S
     ):
         try:
-            if not re.fullmatch(r"(\[|c?\()[\s,]*[])]", QUOTED.sub("", cell)):
+            if not re.fullmatch(r"(\[|c?\()[\s,]*[])]|\[(\[[\s,]*][\s,]*)+]", QUOTED.sub("", cell)):
                 raise ValueError
-            cell = [ast.literal_eval(own.replace("\n", " ")) for own in QUOTED.findall(cell)]
+            items = [cell] if cell.startswith("[[") else QUOTED.findall(cell)
+            values = [ast.literal_eval(item.replace("\n", " ")) for item in items]
+            cell = values[0] if cell.startswith("[[") else values
         except (ValueError, SyntaxError):
             raise InputError(f"{place}: the list of captions is not whole.") from None
     if isinstance(cell, list):
-        joined = [" ".join(map(str, own)) if isinstance(own, list) else own for own in cell]
-        return [sentence for own in joined for sentence in _sentences(own, place)]
+        joined = [" ".join(map(str, item)) if isinstance(item, list) else item for item in cell]
+        return [sentence for item in joined for sentence in _listed(item, place)]
     if not isinstance(cell, str):
         raise InputError(f"{place}: a caption must be text.")
-    return [cell.encode(errors="replace").decode().strip()]  # JSON can hold half a character
+    return (
+        [cell.encode(errors="replace").decode().strip()] if cell else []
+    )  # JSON may halve a letter
 
 
-def _in_one_language(rows: list[Row], columns: list[Column], name: str) -> list[Row]:
-    said = next(
-        ([str(c).lower() for c in own.cells] for own in columns if own.role == "language"), []
-    )
-    is_english = [bool(re.fullmatch(r"en(g|glish)?([-_].*)?|", own)) for own in said]
-    if len(set(said) - {""}) < 2 or all(is_english):
-        return rows
-    if not any(is_english):
-        raise InputError(f"{name} has captions in several languages. Keep the rows of one.")
-    logging.getLogger(__name__).warning(
-        "%s: left out %d rows that are not English.", name, is_english.count(False)
-    )
-    return [row for row, is_kept in zip(rows, is_english, strict=True) if is_kept]
+def _kept(rows: list[Row], columns: list[Column], name: str, named: Named) -> list[Row]:
+    """The rows that `only=` asks for. Of several languages, English if it is the main one."""
+    is_kept = [True] * len(rows)
+    for heading, role, cells in columns:
+        said = (
+            [str(cell).strip().lower() for cell in cells]
+            if role in ("", "only", "language")
+            else []
+        )
+        wanted = {value.lower() for value in named.values("only", heading) if value is not None}
+        english = set(filter(ENGLISH.fullmatch, set(said)))
+        if not wanted and (english or role == "language"):
+            counts = Counter(
+                value for value, row in zip(said, rows, strict=True) if row.sentences[0]
+            )
+            if len(counts) > 1 and (
+                "" in counts or sum(counts[v] for v in english) < max(counts.values())
+            ):
+                choices = " or ".join(
+                    option("only", f"{heading}:{v}") for v, _ in counts.most_common(4)
+                )
+                raise InputError(
+                    f"{name} has captions in several languages, or with none named. Choose the "
+                    "rows "
+                    f"to keep with {choices}, or keep all with {option('ignore', heading)}."
+                )
+            wanted = english
+        if wanted and (others := sum(value not in wanted for value in said)):
+            notice(
+                "%s: left out %d rows whose %s is not %s.",
+                name,
+                others,
+                heading,
+                a_few(sorted(wanted)),
+            )
+            is_kept = [kept and value in wanted for kept, value in zip(is_kept, said, strict=True)]
+    return list(compress(rows, is_kept))

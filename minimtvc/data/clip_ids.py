@@ -12,7 +12,7 @@ from minimtvc.data.vocabulary import tokenize
 Item = TypeVar("Item")
 
 VIDEO_SUFFIXES = {".avi", ".mp4", ".m4v", ".mov", ".mkv", ".webm", ".mpg", ".mpeg", ".wmv", ".flv"}
-VIDEO_SUFFIXES |= {".3gp", ".ogv", ".mts", ".gif"}
+VIDEO_SUFFIXES |= {".3gp", ".ogv", ".mts", ".m2ts", ".ts", ".gif"}
 SPLIT_NAMES = dict.fromkeys(["train", "training", "restval"], "train")
 SPLIT_NAMES |= dict.fromkeys(["val", "valid", "validate", "validation", "dev"], "val")
 SPLIT_NAMES |= dict.fromkeys(["test", "testing"], "test")

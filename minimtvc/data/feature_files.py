@@ -109,7 +109,9 @@ class _FailingQuietly(io.FileIO):
             return 0
 
 
-def write_hdf5(path: Path, arrays: Mapping[str, Any], recorded: Mapping[str, Any]) -> None:
+def write_hdf5(
+    path: Path, arrays: Mapping[str, Any], recorded: Mapping[str, Any], notes: Mapping[str, Any]
+) -> None:
     import h5py
 
     # Ctrl-C inside a write would be a write that fails.
@@ -120,7 +122,9 @@ def write_hdf5(path: Path, arrays: Mapping[str, Any], recorded: Mapping[str, Any
     ):
         file.attrs.update(recorded)
         for clip in arrays:
-            file.create_dataset(clip, data=arrays[clip], compression="gzip")
+            file.create_dataset(clip, data=arrays[clip], compression="gzip").attrs.update(
+                notes.get(clip, {})
+            )
             if raw.failure or stop.is_set():
                 break
     if stop.is_set():

@@ -91,10 +91,14 @@ class Features:
         arrays, recorded = open_arrays(path)
         return cls(arrays, str(path), **recorded)
 
-    def save(self, path: FilePath) -> None:
+    def save(self, path: FilePath, notes: Mapping[str, Mapping[str, Any]] = {}) -> None:
+        """notes: by clip, attributes for its array."""
         recorded = {"backbone": self.backbone, "fps": self.fps, "weights": self.weights}
         write_hdf5(
-            Path(path), self.arrays, {name: value for name, value in recorded.items() if value}
+            Path(path),
+            self.arrays,
+            {name: value for name, value in recorded.items() if value},
+            notes,
         )
 
     def read_with(self, sampling: Sampling, trim_padding: bool = True) -> Self:

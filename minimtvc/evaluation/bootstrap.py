@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from minimtvc.backend import Array
+from minimtvc.data.columns import ColumnOptions, Named
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError
 from minimtvc.evaluation.metrics import METRICS, Scorer, as_predictions, as_references
@@ -13,6 +14,8 @@ from minimtvc.evaluation.statistics import Statistics, corpus_score
 
 SAMPLES, MAX_SAMPLES = 100_000, 10_000_000
 DRAWS_AT_ONCE = 2**21
+# Scores below this print as 0.0. They differ only by the tiny numbers that keep BLEU from 0.
+NOTHING = 0.05
 
 
 class Comparison(NamedTuple):
@@ -33,12 +36,15 @@ def compare(
     seed: int = 0,
     metrics: Iterable[str] = METRICS,
     tokenizer: str = "plain",
+    columns: ColumnOptions = (),
 ) -> dict[str, Comparison]:
     """Test two systems' predictions against each other, on each metric."""
     if not 1 <= samples <= MAX_SAMPLES or seed < 0:
         raise InputError(f"--samples must be from 1 to {MAX_SAMPLES:,}, and --seed at least 0.")
-    systems = {"A": as_predictions(a), "B": as_predictions(b)}
-    expected = as_references(references, systems["A"])
+    for_a, for_b = (named := Named(columns)).for_systems()
+    systems = {"A": as_predictions(a, for_a), "B": as_predictions(b, for_b)}
+    expected = as_references(references, systems["A"], named)
+    named.require_all_used()
     if len(expected) < 2:
         raise InputError("The references have fewer than 2 clips, so there is nothing to resample.")
     sides = []
@@ -71,7 +77,7 @@ def paired_bootstrap(
         # The 1e-9 keeps rounding from breaking an exact tie.
         as_large = int((np.abs(deltas - delta) >= abs(delta) - 1e-9).sum())
         low, high = np.percentile(deltas, [2.5, 97.5]).tolist()
-        p = (1 + as_large) / (samples + 1)
+        p = 1.0 if max(score_a, score_b) < NOTHING else (1 + as_large) / (samples + 1)
         comparisons[metric] = Comparison(score_a, score_b, delta, low, high, p)
     return comparisons
 

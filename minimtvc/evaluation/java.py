@@ -19,6 +19,7 @@ from pathlib import Path
 from pycocoevalcap.tokenizer import ptbtokenizer
 
 from minimtvc.errors import ToolError
+from minimtvc.interrupts import APART
 
 JAVA_REMEDY = "To get it, install Java (conda install -c conda-forge openjdk, or default-jre)."
 REPLY_SECONDS = 180  # the first reply waits for the paraphrase table to load
@@ -64,7 +65,7 @@ class Meteor:
             stdout=subprocess.PIPE,
             stderr=self._complaints,
             encoding="utf-8",
-            start_new_session=True,  # Ctrl-C is for the trainer, which may still want a score
+            **APART,  # Ctrl-C is for the trainer, which may still want a score
         )
         self._replies: queue.Queue[str | None] = queue.Queue()
         self._reader = threading.Thread(target=self._read_replies, daemon=True)

@@ -1,5 +1,6 @@
 """Scoring predicted sentences against references, with the tokens that training uses."""
 
+import copy
 import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from os import PathLike
@@ -13,6 +14,7 @@ from pycocoevalcap.rouge.rouge import Rouge
 from minimtvc.backend import Array
 from minimtvc.data.captions import read_table
 from minimtvc.data.clip_ids import look_up
+from minimtvc.data.columns import ColumnOptions, Named
 from minimtvc.data.tables import FilePath, Table
 from minimtvc.data.vocabulary import MARKERS, Tokenizer, tokenize
 from minimtvc.errors import InputError, a_few
@@ -131,30 +133,52 @@ def score(
     *,
     metrics: Iterable[str] = METRICS,
     tokenizer: str = "plain",
+    columns: ColumnOptions = (),
 ) -> dict[str, float]:
     """Score predictions against references, each a dict by clip or a file of captions."""
-    predictions = as_predictions(predictions)
-    references = as_references(references, predictions)
+    predictions = as_predictions(predictions, named := Named(columns))
+    references = as_references(references, predictions, named)
+    named.require_all_used()
     with Scorer(metrics, tokenizer) as scorer:
         return scorer.score(predictions, references)
 
 
-def as_predictions(source: Mapping[str, str] | FilePath) -> Mapping[str, str]:
-    return read_predictions(source) if isinstance(source, str | PathLike) else source
+def as_predictions(source: Mapping[str, str] | FilePath, named: Named) -> Mapping[str, str]:
+    return read_predictions(source, (), named) if isinstance(source, str | PathLike) else source
 
 
 def as_references(
-    source: Mapping[str, Sequence[str] | str] | FilePath, predictions: Mapping[str, str]
+    source: Mapping[str, Sequence[str] | str] | FilePath,
+    predictions: Mapping[str, str],
+    named: Named,
 ) -> Mapping[str, Sequence[str] | str]:
-    return read_table(source, predictions) if isinstance(source, str | PathLike) else source
+    if not isinstance(source, str | PathLike):
+        return source
+    if not any(role == "caption" for role, _ in named.pairs):  # numbers then count the other file's
+        named = copy.copy(named)
+        named.pairs = [(role, text) for role, text in named.pairs if not text.isdigit()]
+    table = read_table(source, predictions, "caption", named)
+    if all(predictions.get(key) in sentences for key, sentences in table.items()):
+        logger.warning("Every prediction is one of its references. Are they really the model's?")
+    return table
 
 
-def read_predictions(path: FilePath, known: Collection[str] = ()) -> dict[str, str]:
-    table = read_table(path, known, predictions=True)
+def read_predictions(
+    path: FilePath, known: Collection[str] = (), named: Named | None = None
+) -> dict[str, str]:
+    table = read_table(path, known, "prediction", named or Named())
+    if empty := [key for key, sentences in table.items() if not any(map(tokenize, sentences))]:
+        logger.warning(
+            "%s: %d of %d predictions are empty, and count as wrong: %s.",
+            path,
+            len(empty),
+            len(table),
+            a_few(empty),
+        )
     if several := [key for key, sentences in table.items() if len(set(sentences)) > 1]:
         raise InputError(
-            f"{path} has several different predictions for {a_few(several)}. Keep one for each, "
-            "and give the predictions before the references."
+            f"{path} has several different predictions for {a_few(several)}. Choose among its rows "
+            "with --column only=HEADING:VALUE, and give the predictions before the references."
         )
     return {key: sentences[0] for key, sentences in table.items()}
 

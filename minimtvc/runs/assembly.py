@@ -14,6 +14,7 @@ from minimtvc.runs import run_data
 from minimtvc.runs.checkpoint import Header
 from minimtvc.runs.config import DATA_TASKS, Config
 from minimtvc.runs.grouped_batches import GroupedDescriptions
+from minimtvc.runs.inference import require_unseen
 from minimtvc.runs.part_checks import check_parts
 from minimtvc.runs.parts import Parts, TaskBuilder, extra_tasks, record
 from minimtvc.runs.rewarded_batches import RewardedSamples
@@ -34,6 +35,7 @@ class Assembly:
     held_out: Descriptions  # the primary task's validation split
     extra_held_out: dict[str, Examples]  # by extra task, for those that have any
     data_digests: dict[str, str]
+    datasets: dict[str, Dataset]
     checked: list[str]  # the user's parts whose gradients were found right
 
 
@@ -67,6 +69,13 @@ def assemble(
     primary = config.primary
     held_out = run_data.task_examples(config, primary, datasets[primary], "val", vocabulary)
     digests = {task: examples[task].digest for task in examples} | {"validation": held_out.digest}
+    if origin:
+        try:
+            require_unseen(origin, datasets[primary], "val")
+        except (
+            InputError
+        ) as error:  # it only chooses the checkpoint, and `evaluate` guards the test
+            run_data.notice("%s", error)
     inherited = (origin and origin.header.trained_on) or ()
     read = opened if builders else datasets
     header = Header(
@@ -112,7 +121,9 @@ def assemble(
         extras.get(name) or _task(name, model, examples[name], choice) for name in config.blocks
     ]
     trainer = _trainer(tasks, choice)
-    return Assembly(header, choice, model, trainer, held_out, extra_held_out, digests, checked)
+    return Assembly(
+        header, choice, model, trainer, held_out, extra_held_out, digests, datasets, checked
+    )
 
 
 def _task(name: str, model: Model, examples: Any, choice: Choice) -> Task:

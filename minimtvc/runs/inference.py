@@ -70,6 +70,7 @@ def evaluate(
     beam: int | None = None,
     metrics: Iterable[str] = METRICS,
     tokenizer: str = "plain",
+    allow_trained: bool = False,
     device: str = "auto",
 ) -> dict[str, float]:
     """Score a split. `task` is captioning or entailment, by default as the dataset shows."""
@@ -86,8 +87,24 @@ def evaluate(
             "" if task or dataset.has_clips else " If it holds premises, add --task entailment."
         )
         raise InputError(f"{error}{advice}") from None
+    runs = open_runs(runs)
+    for run in runs if not allow_trained else ():
+        require_unseen(run, dataset, split, " To score them all the same, add --allow-trained.")
     predictions = _describe(runs, dataset.features, list(references), beam, None, 0, device)
     return score(predictions, references, metrics=metrics, tokenizer=tokenizer)
+
+
+def require_unseen(run: Run, dataset: Dataset, split: str, remedy: str = "") -> None:
+    """To name the training split is to ask for such clips. A run up to format 2 knows none."""
+    if split == "train" or dataset.features is None or not run.header.trained_on:
+        return
+    trained, table = set(run.header.trained_on), dataset.table(split)
+    clips = (clip for clip in dataset.features.clips if clip in table)
+    if seen := [clip for clip in clips if dataset.marks(clip, split) & trained]:
+        raise InputError(
+            f"{run} was trained on {len(seen):,} of the {len(table):,} {split} clips of "
+            f"{dataset.name}: {a_few(seen)}. Their score is not that of unseen clips.{remedy}"
+        )
 
 
 def _listed(keys: str | Iterable[str]) -> list[str]:

@@ -88,6 +88,12 @@ class Loop:
             self._check_input_use()
 
     def _say_what_was_chosen(self) -> None:
+        for task, dataset in self.assembly.datasets.items():
+            unit = "clips" if dataset.has_clips else "premises"
+            self._say(
+                f"{task.capitalize()}: {len(dataset.training_clips()):,} training {unit} of "
+                f"{dataset.name}."
+            )
         chosen = dict(self.chosen)
         device, speed = chosen.pop("device").upper(), chosen.pop("speed")
         turns = ", ".join(f"{task.name} {task.block}" for task in self.trainer.tasks)

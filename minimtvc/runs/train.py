@@ -140,6 +140,13 @@ def _checkpoint_to_resume(folder: Path, resume: bool) -> Header | None:
             raise InputError(f"{folder / LAST} has weights, but not what resuming needs.")
         return header
     present = [name for name in (CONFIG, LOG, BEST, LAST) if (folder / name).exists()]
+    # A run makes its log first, and then its config. One without the other is the user's own.
+    is_empty_log = present == [LOG] and not (folder / LOG).stat().st_size
+    if present in ([CONFIG], [LOG]) and not is_empty_log:
+        raise InputError(
+            f"{folder / present[0]} belongs to no run, and a run would write over it. Choose "
+            f"another --out, such as {folder / 'run'}."
+        )
     if resume and BEST in present:
         raise InputError(f"{folder} has no {LAST} to resume from. Choose another --out.")
     if present and not resume:

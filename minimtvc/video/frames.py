@@ -16,7 +16,7 @@ import av
 from minimtvc.data.clip_ids import clip_id, is_video, visible_files
 from minimtvc.data.features import Sampling, chosen_frames
 from minimtvc.data.tables import FilePath
-from minimtvc.errors import InputError
+from minimtvc.errors import InputError, a_few
 from minimtvc.video.pictures import as_seen
 
 REORDERING = 8  # how many places a timestamp may be from its frame
@@ -32,6 +32,11 @@ def find_videos(places: FilePath | Iterable[FilePath]) -> dict[str, Path]:
         if not place.exists():
             raise InputError(f"{place} does not exist.")
         paths = [path for path in visible_files(place) if is_video(path.name)]
+        if others := [path.name for path in visible_files(place) if not is_video(path.name)]:
+            message = "%s: passed over %s, not being named as videos. Give a video by its own path."
+            logging.getLogger(__name__).warning(
+                message, place, a_few({Path(n).suffix: n for n in others}.values(), 9)
+            )
         if place.is_dir() and not paths:
             raise InputError(f"There are no videos in {place}.")
         for path in paths if place.is_dir() else [place]:

@@ -5,13 +5,16 @@ other answers and abandoned cells. None of that should slow this answer down or 
 """
 
 import ast
+import asyncio
 import dis
+import inspect
 import linecache
 import re
 import runpy
 import sys
 import tokenize
 from collections.abc import Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
 from types import CodeType
@@ -102,6 +105,15 @@ def defines(text: str, name: str) -> bool:
     return re.search(f"^({start})", text, re.MULTILINE) is not None
 
 
+def is_written(text: str, name: str) -> bool:
+    """Whether the text defines this name as more than the starter does, even if it cannot run."""
+    try:
+        nodes = [node for node in ast.parse(text).body if getattr(node, "name", None) == name]
+    except (SyntaxError, ValueError, RecursionError):
+        nodes = []
+    return defines(text, name) and not (nodes and all(map(_is_stub, nodes)))
+
+
 def run_definitions(path: Path, cells: list[str], names: set[str]) -> dict[str, Any]:
     statements = _statements(path, cells, names)
     needed, chosen = set(names), set[int]()
@@ -120,7 +132,11 @@ def run_definitions(path: Path, cells: list[str], names: set[str]) -> dict[str, 
         if _is_stub(node) and statements[k].binds <= set(namespace):
             continue  # the starter, left below the answer
         try:
-            exec(code, namespace)
+            if inspect.iscoroutine(waiting := eval(code, namespace)):  # it has an `await`
+                with ThreadPoolExecutor(
+                    1
+                ) as thread:  # a notebook's own loop is running in this one
+                    thread.submit(asyncio.run, waiting).result()
         except ImportError:
             if statements[k].binds:  # a `from x import *` may never have been needed
                 raise
@@ -146,11 +162,14 @@ def _statements(path: Path, cells: list[str], names: set[str]) -> list[Statement
             nodes = ast.parse(cell, label).body
             singles = [single for node in nodes for single in _one_import_each(node)]
             statements += [
-                Statement(n, compile(ast.Module([n], []), label, "exec")) for n in singles
+                Statement(
+                    n, compile(ast.Module([n], []), label, "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
+                )
+                for n in singles
             ]
         except SyntaxError:
-            others = "\n".join(cells[number:])
-            if any(defines(cell, name) and not defines(others, name) for name in names):
+            later = cells[number:]  # a starter among those does not make this one abandoned
+            if any(defines(cell, n) and not any(is_written(c, n) for c in later) for n in names):
                 raise
     return statements
 

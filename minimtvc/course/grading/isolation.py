@@ -4,13 +4,13 @@ import os
 import subprocess
 import sys
 import tempfile
-from contextlib import suppress
 from pathlib import Path
 
-import psutil
 from pydantic import BaseModel, ValidationError
 
-TAG = "MINIMTVC_ANSWER"  # every process that an answer starts inherits this variable
+from minimtvc.course.grading.janitor import TAG, end_processes_in
+
+UNWRITTEN = "It is not written"
 
 
 class Job(BaseModel):
@@ -36,7 +36,7 @@ def mark_in_own_process(job: Job) -> Mark:
     # One thread each, since several answers run side by side. No window, and no files left behind.
     settings = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MPLBACKEND": "agg"}
     settings |= {"PYTHONDONTWRITEBYTECODE": "1", "PYTHONHASHSEED": "0", "PYTHONUTF8": "1"}
-    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch:
+    with tempfile.TemporaryDirectory(dir=job.folder.parent, ignore_cleanup_errors=True) as scratch:
         task, result = Path(scratch, "job.json"), Path(scratch, "result.json")
         task.write_text(job.model_dump_json(), encoding="utf-8")
         worker = [sys.executable, "-m", "minimtvc.course.grading.worker"]
@@ -56,26 +56,9 @@ def mark_in_own_process(job: Job) -> Mark:
         except (FileNotFoundError, ValidationError):
             return _failure(f"The process ended with status {ended.returncode}.", "crashed")
         finally:
-            _end_processes_tagged(scratch)
+            end_processes_in(Path(scratch))
     return mark.model_copy(update={"feedback": f"From {job.answer.name}: {mark.feedback}"})
 
 
 def _failure(feedback: str, flag: str) -> Mark:
     return Mark(share=0, feedback=feedback, flags=(flag,), mistake=f"It {flag}")
-
-
-def _end_processes_tagged(tag: str) -> None:
-    """By the tag, since a process whose parent has ended is nobody's child."""
-    for _ in range(10):  # one that is ended may just have started another
-        everyone = psutil.process_iter(["environ"])
-        if not (
-            left := [
-                candidate
-                for candidate in everyone
-                if (candidate.info["environ"] or {}).get(TAG) == tag
-            ]
-        ):
-            return
-        for process in left:
-            with suppress(psutil.Error):
-                process.kill()

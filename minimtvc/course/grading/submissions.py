@@ -1,36 +1,35 @@
-"""Who handed in what. Each student's files are copied apart, so that none can import another's."""
+"""One student's files. They are copied apart, so that none can import another student's."""
 
-import logging
 import os
 import re
 import shutil
 import zipfile
 import zlib
-from collections import defaultdict
 from contextlib import suppress
 from pathlib import Path
 
-from minimtvc.course.exercises.answers import code_cells, defines
+from minimtvc.course.exercises.answers import code_cells, defines, is_written
+from minimtvc.course.exercises.catalogue import EXERCISES
 from minimtvc.course.exercises.exercise import Exercise
-from minimtvc.errors import InputError, a_few
+from minimtvc.errors import InputError
 
 SUFFIXES = (".py", ".ipynb")
-LARGEST_FILE, LARGEST_ARCHIVE = 50e6, 2e9  # bytes, unpacked
-CANVAS = re.compile(r"(?P<student>.+?)(?:_late)?_(?P<user>\d+)_(?P<upload>\d+)_(?P<name>.+)", re.I)
+# A browser adds a suffix to a file that it saves: `lesson.ipynb.json`, or `linear.py (1).txt`.
+SAVED = re.compile(r"(\.py|\.ipynb)( ?\(\d+\))?\.(txt|json)$", re.I)
+LARGEST_FILE, LARGEST_ARCHIVE, DEEPEST_ARCHIVE = 50e6, 2e9, 3  # bytes, unpacked; zips within zips
 # What marks a folder as installed packages, and not as a student's work.
 ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
 NOT_WORK = {"site-packages", "node_modules"}
 
 
 class Submission:
-    """One student's files, copied into `folder`. `name` is the student's, as the course has it."""
-
-    def __init__(self, name: str, files: dict[Path, Path], folder: Path) -> None:
-        """files: by the path that each should have, where it is now."""
-        self.name, self.folder = name, folder
+    def __init__(self, files: dict[Path, Path], folder: Path) -> None:
+        """files: by the path that each should have within `folder`, where it is now."""
+        self.folder, self.names = folder, [path.name for path in files]
         self.unread: list[Path] = []
         for path, file in files.items():
-            self._take(file, folder / path)
+            copy = folder / path.with_name(_proper_name(path.name, file))
+            self._take(file, folder / "saved" / copy.relative_to(folder) if copy.exists() else copy)
         self.cells: dict[Path, list[str]] = {}  # a .py file is one cell
         for file in (path for path in work_in(folder).values() if path.suffix.lower() in SUFFIXES):
             self.unread.append(file)
@@ -38,17 +37,38 @@ class Submission:
                 self.cells[file] = _code(file)
                 self.unread.pop()
 
-    def _take(self, file: Path, copy: Path) -> None:
+    def _take(self, file: Path, copy: Path, level: int = 1) -> None:
         copy.parent.mkdir(parents=True, exist_ok=True)
         try:
-            if file.suffix.lower() == ".zip":
-                unpack(file, copy.with_suffix(".unpacked"))
-            elif file.stat().st_size <= LARGEST_FILE:
+            if file.suffix.lower() == ".zip" and level <= DEEPEST_ARCHIVE:
+                for inner in work_in(unpack(file, copy.with_suffix(".unpacked"))).values():
+                    renamed = inner.with_name(_proper_name(inner.name, inner))
+                    if inner.suffix.lower() == ".zip" or not renamed.exists():
+                        self._take(inner, renamed, level + 1)
+            elif file.stat().st_size <= LARGEST_FILE and file.suffix.lower() != ".zip":
                 shutil.copyfile(file, copy)
-            elif file.suffix.lower() in SUFFIXES:
+            elif is_work(file):
                 self.unread.append(file)
         except (InputError, OSError):
             self.unread.append(file)
+
+    def name_of(self, file: Path) -> str:
+        return file.relative_to(self.folder).as_posix().replace(".unpacked/", ".zip/")
+
+    def written(self, exercise: Exercise) -> list[Path]:
+        """The files that have an answer of their own, and not just the starter."""
+        name = exercise.answer_names[-1]
+        return [f for f, cells in self.cells.items() if any(is_written(c, name) for c in cells)]
+
+    def answers_anything(self) -> bool:
+        return any(self.files_for(exercise) for exercise in EXERCISES.values())
+
+    def stated(self, exercise: Exercise, constant: str) -> str | None:
+        """What the answer's line `constant = ...` says, without running it."""
+        text = "\n".join(cell for f in self.files_for(exercise) for cell in self.cells.get(f, ()))
+        return next(
+            (value.strip("\"' ") for value in re.findall(rf"(?m)^{constant} *= *(.+)", text)), None
+        )
 
     def files_for(self, exercise: Exercise) -> list[Path]:
         """The files that are named after the exercise, or that define a part of its answer."""
@@ -66,52 +86,11 @@ class Submission:
         return list(filter(is_answer, copies)) or importing
 
 
-def read_class(folder: Path, scratch: Path) -> dict[str, Submission]:
-    """A student is a folder, a file, or the files that Canvas has named after them."""
-    found: dict[tuple[str, str], dict[Path, Path]] = defaultdict(dict)  # by name and Canvas's id
-    others = []
-    places = [
-        path
-        for path in sorted(folder.iterdir())
-        if _is_visible(path.name) and not _is_environment(path)
-    ]
-    canvas = [match for path in places if path.is_file() and (match := CANVAS.fullmatch(path.name))]
-    for match in sorted(canvas, key=lambda upload: int(upload["upload"])):
-        # Canvas calls a file that is handed in again "linear-1.py". The latest counts.
-        name = re.sub(r"(?<!own-cell)-\d+(\.\w+)$", r"\1", match["name"])
-        found[match["student"], match["user"]][Path(name)] = folder / match[0]
-    for place in (path for path in places if not (path.is_file() and CANVAS.fullmatch(path.name))):
-        key = (place.name if place.is_dir() else place.stem, "")
-        if not place.is_dir() and place.suffix.lower() not in (*SUFFIXES, ".zip"):
-            others.append(place.name)
-        elif key in found:
-            raise InputError(f"{folder} has two entries for {key[0]}. Put them in one folder.")
-        else:
-            found[key] = work_in(place) if place.is_dir() else {Path(place.name): place}
-    if others:
-        logging.getLogger(__name__).warning(
-            "Not graded, being no folder, .py file, notebook or zip: %s", a_few(others, len(others))
-        )
-    if not found:
-        raise InputError(f"{folder} holds no submissions: a folder or a file for each student.")
-    names = [name for name, _ in found]
-    return {
-        f"{name}_{user}" if user and names.count(name) > 1 else name: Submission(
-            name, files, scratch / str(k) / "work"
-        )
-        for k, ((name, user), files) in enumerate(sorted(found.items()))
-    }
-
-
 def work_in(folder: Path) -> dict[Path, Path]:
     """By path within the folder: its files, without hidden ones and installed packages."""
     files = []
     for parent, folders, names in os.walk(folder):
-        folders[:] = [
-            child
-            for child in folders
-            if _is_visible(child) and not _is_environment(Path(parent, child))
-        ]
+        folders[:] = [child for child in folders if is_work_folder(Path(parent, child))]
         files += [
             Path(parent, name) for name in names if _is_visible(name) or name == "__init__.py"
         ]
@@ -134,8 +113,20 @@ def _is_visible(name: str) -> bool:
     return not name.startswith((".", "__"))
 
 
-def _is_environment(folder: Path) -> bool:
-    return folder.name in NOT_WORK or any((folder / mark).exists() for mark in ENVIRONMENT_MARKS)
+def is_work_folder(folder: Path) -> bool:
+    is_installed = any((folder / mark).exists() for mark in ENVIRONMENT_MARKS)
+    return _is_visible(folder.name) and folder.name not in NOT_WORK and not is_installed
+
+
+def is_work(file: Path) -> bool:
+    return _proper_name(file.name, file).lower().endswith((*SUFFIXES, ".zip"))
+
+
+def _proper_name(name: str, file: Path) -> str:
+    """Without what a browser has added. Google Drive saves a notebook with no suffix at all."""
+    if "." not in name and file.is_file() and file.stat().st_size <= LARGEST_FILE:
+        return name + ".ipynb" * (b'"nbformat"' in file.read_bytes())
+    return SAVED.sub(r"\2\1", name)
 
 
 def _code(file: Path) -> list[str]:

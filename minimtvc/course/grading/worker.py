@@ -14,7 +14,7 @@ from minimtvc.course.exercises.exercise import PACKAGE, Answer, Exercise, descri
 from minimtvc.course.exercises.judging import Result, judge
 from minimtvc.course.exercises.own_cells import OwnCell, is_same_student
 from minimtvc.course.exercises.rules import broken_rule, pointer
-from minimtvc.course.grading.isolation import Job, Mark
+from minimtvc.course.grading.isolation import UNWRITTEN, Job, Mark
 from minimtvc.gradcheck.report import CAUSES
 from minimtvc.gradcheck.slips import SLIPS
 from minimtvc.gradcheck.tracing import INSTALLED
@@ -36,8 +36,19 @@ def mark(job: Job) -> Mark:
         return Mark(share=0, feedback=f"It {flag}.", flags=(flag,), mistake="It is someone else's")
 
     student, flags = _whose(exercise, answer, job)
+    if flags:
+        feedback = (
+            f"It {' and '.join(flags)}, so it answers another cell than that of {job.student!r} "
+            f"with the class seed {job.class_seed}. Its gradients were not checked."
+        )
+        return Mark(
+            share=0,
+            feedback=feedback,
+            flags=tuple(flags),
+            mistake="It was made with another name or class seed",
+        )
     result = judge(exercise.for_student(student, job.class_seed), lambda: answer, generator)
-    location, notes = result.location, [f"It {flag}." for flag in flags]
+    location, notes = result.location, list[str]()
     if location is not None and exercise.shows_line:
         rule = broken_rule(location)
         notes += filter(None, [location.kind, rule and pointer(rule)])
@@ -45,7 +56,7 @@ def mark(job: Job) -> Mark:
     return Mark(
         share=result.credit,
         feedback=feedback,
-        flags=(*flags, *result.flags),
+        flags=tuple(result.flags),
         mistake=_mistake(result),
     )
 
@@ -58,7 +69,9 @@ def _whose(exercise: Exercise, answer: Answer, job: Job) -> tuple[str, list[str]
         str(answer.get("STUDENT", job.student)),
         answer.get("CLASS_SEED", job.class_seed),
     )
-    flags = [f"was made with the class seed {seed}"] * (seed != job.class_seed)
+    flags = [f"was made with the class seed {seed}, and not {job.class_seed}"] * (
+        seed != job.class_seed
+    )
     if is_same_student(written, job.student):
         return written, flags
     return job.student, [*flags, f"was made for {written!r}"]
@@ -90,7 +103,7 @@ def _mistake(result: Result) -> str:
     if result.flags:
         return f"It {result.flags[-1]}"
     if "is not written yet" in result.feedback:
-        return "It is not written"
+        return UNWRITTEN
     if result.feedback.startswith("The output of forward is wrong"):
         return "The forward pass is wrong"
     if result.location is not None and result.location.slip:

@@ -10,6 +10,7 @@ from pydantic import BaseModel
 from tqdm.auto import tqdm
 
 from minimtvc.data.clip_ids import are_sentences, look_up
+from minimtvc.data.columns import ColumnOptions, Named
 from minimtvc.data.tables import FilePath
 from minimtvc.errors import InputError, a_few
 from minimtvc.evaluation.metrics import read_predictions
@@ -41,10 +42,13 @@ def export_ratings(
     videos: FilePath | None = None,
     items: int = 300,
     seed: int = 0,
+    columns: ColumnOptions = (),
 ) -> Path:
     """Write `out/key.json` and the folder `out/for-raters`. Returns the page."""
-    out, theirs = Path(out), read_predictions(a)
-    systems = (theirs, read_predictions(b, known=theirs))
+    for_a, for_b = (named := Named(columns)).for_systems()
+    out, theirs = Path(out), read_predictions(a, (), for_a)
+    systems = (theirs, read_predictions(b, theirs, for_b))
+    named.require_all_used()
     if items < 1 or seed < 0:
         raise InputError("--items must be at least 1, and --seed at least 0.")
     if (odd := sorted(systems[0].keys() ^ systems[1].keys())) or not systems[0]:

@@ -16,7 +16,7 @@ from minimtvc.experiments.report.diagnostics import SHUFFLES, Scored, gradient_c
 from minimtvc.experiments.sheets import Grid, page
 from minimtvc.files import write_text
 from minimtvc.models.multitask import TASKS
-from minimtvc.runs.inference import Runs, open_runs
+from minimtvc.runs.inference import Runs, open_runs, require_unseen
 from minimtvc.runs.run import Run
 from minimtvc.runs.run_data import require_kind, task_examples
 
@@ -93,6 +93,7 @@ def _measured(
     with Scorer() as scorer:
         for name, run in named.items():
             data[name].require_separate_splits()
+            require_unseen(run, data[name], split)
             model, references = run.model(device=device), data[name].table(split)
             examples = task_examples(run.config, primary, data[name], split, run.vocabulary)
             graph, beam = model.tasks[primary], run.config.decoding.beam_width

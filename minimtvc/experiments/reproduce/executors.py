@@ -6,16 +6,18 @@ import os
 import queue
 import subprocess
 import sys
-import threading
 from collections.abc import Generator, Sequence
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from typing import IO, Any, TypeAlias
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, TypeAlias
 
 import numpy as np
 
 from minimtvc.backend import choose_device, gpu_problem
 from minimtvc.errors import InputError, ToolError
 from minimtvc.experiments.reproduce.jobs import Job, attempt
+from minimtvc.interrupts import APART
 from minimtvc.kernels.cpu import blas_threads
 from minimtvc.runs.loop import IS_CANCELLED
 
@@ -47,52 +49,36 @@ class LocalExecutor:
         self.slots: queue.Queue[dict[str, str]] = queue.Queue()
         for slot in local_slots(jobs, device):
             self.slots.put(slot)
-        self._lifelines: list[IO[bytes]] = []
-        self._is_stopping = False
-        self._starting = threading.Lock()
 
     def run(self, jobs: Sequence[Job]) -> Outcomes:
-        self._is_stopping = False
-        with ThreadPoolExecutor(self.slots.qsize()) as pool:
-            futures = {pool.submit(self._run, job): job for job in jobs}
+        with TemporaryDirectory() as scratch, ThreadPoolExecutor(self.slots.qsize()) as pool:
+            stop_sign = Path(scratch, "stop")
+            futures = {pool.submit(self._run, job, stop_sign): job for job in jobs}
             try:
                 for future in as_completed(futures):
                     yield futures[future], future.result()
             finally:
-                with self._starting:
-                    self._is_stopping = True
-                    for lifeline in self._lifelines:
-                        lifeline.close()  # its worker saves, and ends
+                stop_sign.touch()  # each worker saves, and ends
 
-    def _run(self, job: Job) -> str | None:
+    def _run(self, job: Job, stop_sign: Path) -> str | None:
         slot = self.slots.get()
         try:
-            with self._starting:
-                if self._is_stopping:
-                    return "It was not begun."
-                process = self._start(job, slot)
-            with process:
-                outcome = process.stdout.read()
-                process.wait()
+            if stop_sign.exists():
+                return "It was not begun."
+            worker = [sys.executable, "-P", "-m", "minimtvc.experiments.reproduce.worker"]
+            ended = subprocess.run(
+                [*worker, self.device, str(os.getpid()), str(stop_sign)],
+                input=job.model_dump_json(exclude_none=True).encode() + b"\n",
+                stdout=subprocess.PIPE,
+                env=os.environ | slot,
+                **APART,  # Ctrl-C reaches it once, through this process
+            )
         finally:
             self.slots.put(slot)
-        if not outcome:
-            return f"Its process ended with status {process.returncode}. Did memory run out?"
-        problem: str | None = json.loads(outcome)
+        if not ended.stdout:
+            return f"Its process ended with status {ended.returncode}. Did memory run out?"
+        problem: str | None = json.loads(ended.stdout.splitlines()[-1])  # a user's part may print
         return problem
-
-    def _start(self, job: Job, slot: dict[str, str]) -> Any:
-        process: Any = subprocess.Popen(
-            [sys.executable, "-P", "-m", "minimtvc.experiments.reproduce.worker", self.device],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=os.environ | slot,
-            start_new_session=True,  # Ctrl-C reaches it once, through this process
-        )
-        process.stdin.write(job.model_dump_json(exclude_none=True).encode() + b"\n")
-        process.stdin.flush()
-        self._lifelines.append(process.stdin)
-        return process
 
 
 class DaskExecutor:

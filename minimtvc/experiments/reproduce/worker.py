@@ -2,18 +2,24 @@
 
 import json
 import logging
-import os
 import signal
 import sys
 import threading
+import time
+from contextlib import suppress
+from pathlib import Path
 
+import psutil
 from pydantic import TypeAdapter
 
 from minimtvc.experiments.reproduce.jobs import Job, attempt
 
 
-def _stop_with_the_parent() -> None:
-    os.read(0, 1)  # returns when the parent closes the pipe, or dies
+def _stop_with_the_parent(parent: psutil.Process, stop_sign: Path) -> None:
+    # It looks, and does not wait on a pipe: on Windows that can hang the loading of a library.
+    with suppress(psutil.NoSuchProcess):
+        while parent.status() != psutil.STATUS_ZOMBIE and not stop_sign.exists():
+            time.sleep(0.1)
     signal.raise_signal(signal.SIGINT)  # a training then saves first
 
 
@@ -24,7 +30,8 @@ if __name__ == "__main__":
         logging.getLogger(name).setLevel(logging.WARNING)
     signal.signal(signal.SIGINT, signal.default_int_handler)
     job: Job = TypeAdapter(Job).validate_json(sys.stdin.buffer.readline())
-    threading.Thread(target=_stop_with_the_parent, daemon=True).start()
+    lifeline = psutil.Process(int(sys.argv[2])), Path(sys.argv[3])
+    threading.Thread(target=_stop_with_the_parent, args=lifeline, daemon=True).start()
     try:
         print(json.dumps(attempt(job, device=sys.argv[1])))
     except KeyboardInterrupt:
