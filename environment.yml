@@ -5,8 +5,10 @@ channels:
   - conda-forge
 dependencies:
   - python>=3.11
+  - av>=18
   - filelock
   - h5py
+  - huggingface_hub
   - ipython
   - jinja2
   - jupyterlab
@@ -18,7 +20,9 @@ dependencies:
   - psutil
   - pycocoevalcap
   - pydantic>=2.7
+  - safetensors
   - threadpoolctl
+  - tokenizers<1
   - tomli-w
   - tqdm
   - typer

@@ -91,6 +91,12 @@ LISTS = {split: [c for c, s in zip(CLIPS, SPLITS, strict=True) if s == split] fo
                 [r | {"meta": {"part": s}} for r, s in zip(RECORDS, SPLITS, strict=True)]
             )
         },
+        {
+            "t.csv": "video,caption\n"
+            + "".join(
+                f"{s.upper()},\n" + "".join(f"{c},a dog\n" for c in cs) for s, cs in LISTS.items()
+            )
+        },
         {"t.json": json.dumps({"annotations": RECORDS, "splits": LISTS})},
         {"t.csv": table("video,caption", CLIPS, TEXTS)}
         | {f"{s}_ids.txt": "\n".join(c) for s, c in LISTS.items()},
@@ -138,6 +144,16 @@ def test_no_training_clip_is_held_out_when_clips_are_added(prepare, caplog):
             ["ein Hund"] * 2,
         ),
         (table("video,enCap,chCap", CLIPS, TEXTS, ["一只狗"] * 6), 0, ["a dog runs"]),
+        (
+            table("id,text", CLIPS, [f"1. {t} 2. {t} again" for t in TEXTS]),
+            0,
+            ["a dog runs", "a dog runs again"],
+        ),
+        (
+            table("id,text", CLIPS, [f"{t} // {t} again" for t in TEXTS]),
+            0,
+            ["a dog runs", "a dog runs again"],
+        ),
         (table("Datei,Text hier", CLIPS, TEXTS), 0, ["a dog runs"]),
         (table("id,film,text", range(6), CLIPS, TEXTS), 1, ["a dog runs"]),
     ],
@@ -147,6 +163,22 @@ def test_each_refusal_names_an_option_that_settles_it(prepare, text, choice, exp
         prepare({"t.csv": text})
     tables = prepare({"t.csv": text}, options_in(str(refusal.value))[choice])
     assert tables[split_of(tables)["c0"]]["c0"] == expected and len(split_of(tables)) == 6
+
+
+def test_numbers_that_may_be_a_start_and_an_end_are_refused(prepare):
+    files = {"t.csv": table("file,from,to,text", "aabbcc", [0, 9] * 3, [9, 12] * 3, TEXTS)}
+    with pytest.raises(InputError, match="parts of a video") as refusal:
+        prepare(files)
+    assert "a_9_12" in split_of(prepare(files, *options_in(str(refusal.value))[:3]))
+
+
+@pytest.mark.parametrize(
+    "cell",
+    ["a do@@ g runs", "a do ##g runs", "\u2581a \u2581do g \u2581runs", "[{'said': 'a dog runs'}]"],
+)
+def test_a_prediction_is_scored_as_its_words(tmp_path, cell):
+    (said := tmp_path / "said.csv").write_text(f"video,prediction\nc0,{cell}", encoding="utf-8")
+    assert minimtvc.score(said, {"c0": "a dog runs"}, metrics=["ROUGE-L"]) == {"ROUGE-L": 100}
 
 
 def test_an_option_that_names_no_column_is_refused(prepare):
@@ -199,7 +231,7 @@ def test_snli_may_be_gzipped(tmp_path):
 def test_a_recorded_backbone_is_not_overwritten(tmp_path):
     Features(dict.fromkeys(CLIPS, np.ones((2, 3))), backbone="vgg16").save(tmp_path / "f.h5")
     (tmp_path / "t.csv").write_text(table("video,caption", CLIPS, TEXTS))
-    with pytest.raises(InputError, match="backbone is vit.* but vgg16"):
+    with pytest.raises(InputError, match=r"backbone is vit.* but vgg16"):
         minimtvc.prepare(
             "custom", [tmp_path / "t.csv", tmp_path / "f.h5"], tmp_path / "o", backbone="clip"
         )

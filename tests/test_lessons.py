@@ -5,7 +5,6 @@ import runpy
 import subprocess
 import sys
 import zipfile
-from importlib.util import find_spec
 from pathlib import Path
 
 import nbformat
@@ -149,11 +148,11 @@ def test_one_changed_line_puts_a_lesson_on_real_data(book, real_data, number):
 def test_the_capstone_runs_on_real_data_in_few_steps(book, real_data):
     notebook = read("13")
     folders = [str(real_data / name) for name in ("msvd-clip", "snli-subset")]
-    video = str(min(real_data.glob("clips/*.avi"))) if find_spec("timm") else None
+    video = str(min(real_data.glob("clips/*.avi")))
     settings = (
         f"MSVD, SNLI = map(Path, {folders!r})\nVIDEO, STEPS, THREE_TASKS = {video!r}, 20, True"
     )
     notebook.cells.insert(2, nbformat.v4.new_code_cell(settings))
     book["execute"](notebook)
     shown = str([cell.get("outputs") for cell in notebook.cells])
-    assert "reference:" in shown and ("Set VIDEO" in shown) == (video is None)
+    assert "reference:" in shown and "pretrained {" in shown

@@ -29,7 +29,10 @@ ATTEMPT = "attempt_2026-10-01-12-30-05"
             {"ada": 2, "bo": 1},
         ),
         (["ada_7_101_a.py", "ada_LATE_7_102_a-1.py", "ada_8_103_a.py"], {"ada_7": 2, "ada_8": 1}),
-        (["anon_k3Tq9_101_a.py", "LATE_anon_12_102_a.py"], {"anon_k3Tq9": 1, "anon_12": 1}),
+        (
+            ["anon_k3Tq9_101_a.py", "LATE_anon_12_102_a.py", "anon_LATE_13_103_a.py"],
+            {"anon_k3Tq9": 1, "anon_12": 1, "anon_13": 1},
+        ),
         (
             ["Ada L_5_assignsubmission_file_/a.py", "Bo_6_assignsubmission_file_a.py"],
             {"Ada L": 1, "Bo": 1},

@@ -1,13 +1,13 @@
 """A user's own captions: one table, or several."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
 from pathlib import PurePosixPath
 
 from minimtvc.corpora.corpus import Corpus, grouped, logger
 from minimtvc.corpora.files import SourceFile
-from minimtvc.corpora.splits import HINT, marked_split, with_drawn_splits
-from minimtvc.data.captions import caption_rows
+from minimtvc.corpora.splits import HINT, marked_split, split_named_in, with_drawn_splits
+from minimtvc.data.captions import Row, caption_rows
 from minimtvc.data.clip_ids import SPLIT_NAMES, clip_id, is_video, may_be_one_clip
 from minimtvc.data.columns import Named
 from minimtvc.data.dataset import SPLITS
@@ -28,7 +28,14 @@ def read_custom(
         raise InputError("No table of captions was found. Name one, saved as .csv, .tsv or .json.")
     if unread := [file.name for file in texts if file not in tables]:
         logger.warning("Not read: %s. To read a table, name it as a source.", a_few(unread))
-    rows = [(f, row) for f in tables for row in caption_rows(f.text(), f.label, media, named=named)]
+    rows = [
+        (f, row)
+        for f in tables
+        for row in _under_banners(caption_rows(f.text(), f.label, media, named=named))
+    ]
+    odd = {row.key for _, row in rows if not re.search(r"[\d.]", row.key)}
+    if 0 < len(odd) < len({row.key for _, row in rows}) / 5:
+        logger.warning("Taken as clips, though named unlike the others: %s.", a_few(sorted(odd)))
 
     spellings = dict[str, set[str]]()
     for _, (place, name, _, _) in rows:
@@ -58,6 +65,16 @@ def read_custom(
     if captions and (draw_missing or not assigned):
         split_of = with_drawn_splits(split_of, captions, seed)
     return Corpus({s: {c: t for c, t in captions.items() if split_of[c] == s} for s in SPLITS})
+
+
+def _under_banners(rows: list[Row]) -> Iterator[Row]:
+    """A row such as `TEST`, with no caption, heads a list of the rows below it."""
+    banner: dict[str, str] = {}
+    for row in rows:
+        if not any(row.sentences) and split_named_in(row.key) and not re.search(r"\d", row.key):
+            banner = {"list": row.key}
+        else:
+            yield row._replace(others=row.others | banner)
 
 
 def _listed_clips(file: SourceFile) -> set[str]:

@@ -9,7 +9,7 @@ from itertools import compress
 from typing import Any, NamedTuple
 
 from minimtvc.data.clip_ids import is_video, look_up
-from minimtvc.data.columns import Named, has_sentences, option, with_roles
+from minimtvc.data.columns import Named, has_sentences, option, refuse_unknown_segments, with_roles
 from minimtvc.data.json_sheets import json_sheet
 from minimtvc.data.sheets import Column, Sheet, text_sheet
 from minimtvc.data.tables import FilePath, Table, read_text
@@ -19,6 +19,9 @@ from minimtvc.errors import InputError, a_few
 MISSING = {"", "NA", "N/A", "NaN", "nan", "NULL", "None"}  # how R and pandas write an empty cell
 SPOILED = re.compile(r"#[A-Z/0]+[?!]|#N/A|\d[.,]?\d*E\+\d+")  # what Excel makes of some ids
 QUOTED = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+# Between two runs of words: a mark that ordinary sentences do not have, or a list's next number.
+PARTING = re.compile(r"""\S \S.*?((?:[;|\n]|<\w+>)+| [^\w\s,.'"&():!?-]+ | 2[.)] )\s*\S+ \S""")
+PIECES = re.compile(r"\w@@ \w|\w ##\w|[\u2581\u0120]\w")  # how subword tokenizers leave them
 ENGLISH = re.compile(r"en(g|glish)?([-_].*)?", re.I)
 
 notice = logging.getLogger(__name__).warning
@@ -96,6 +99,7 @@ def caption_rows(
     if any("contradiction" in column.cells for column in columns if column.role == "remark"):
         raise InputError(f"{name} has contradictions among its pairs. Use: minimtvc prepare snli")
     heading, keys = _keys(columns, places, known, whole_names=whole_names)
+    refuse_unknown_segments(columns, keys, name)
     taken = [column for column in columns if column.role == "sentences"]
     said = [_sentences(column, sheet, None if is_ours else options, wanted) for column in taken]
     rest = [column for column in columns if column.role in ("", "remark", "key", "ignore")]
@@ -202,15 +206,17 @@ def _sentences(column: Column, sheet: Sheet, named: Named | None, wanted: str) -
     )
     if words > 0.9 * len(items):
         return [[" ".join(row)] for row in rows]
-    if given := named and named.values(wanted, column.heading):
-        mark = (given[0] or "\0").replace("\\n", "\n")
-        return [[s.strip() for text in row for s in text.split(mark) if s.strip()] for row in rows]
-    marks = Counter(
-        m[1]
-        for text in items
-        if named and (m := re.search(r"\S \S.*?(\|+|;|\n| / )\s*\S+ \S", text))
-    )
-    for mark, count in marks.items():
+    if named is None:
+        return rows
+    if any(map(PIECES.search, items)):
+        notice("%s: the pieces of words in %r were joined.", sheet.places[0], column.heading)
+        rows = [[_whole_words(text) for text in row] for row in rows]
+    if given := named.values(wanted, column.heading):
+        mark = re.sub(r"^\d", r"\\b\\d", re.escape((given[0] or "\0").replace("\\n", "\n")))
+        return [
+            [s.strip() for text in row for s in re.split(mark, text) if s.strip()] for row in rows
+        ]
+    for mark, count in Counter(m[1].strip(" ") for m in map(PARTING.search, items) if m).items():
         if 3 * count > len(items):
             parted = option(wanted, f"{column.heading}:{mark}".replace("\n", "\\n"))
             raise InputError(
@@ -220,7 +226,16 @@ def _sentences(column: Column, sheet: Sheet, named: Named | None, wanted: str) -
     return rows
 
 
+def _whole_words(text: str) -> str:
+    text = text.replace(" ", "") if "\u2581" in text or "\u0120" in text else text
+    return re.sub("[\u2581\u0120]", " ", re.sub("@@ | ##", "", text)).strip()
+
+
 def _listed(cell: Any, place: str) -> list[str]:
+    if isinstance(cell, str) and (
+        record := re.fullmatch(rf"\[?\{{(?:{QUOTED.pattern}): *(.*)}}]?", cell, re.S)
+    ):
+        cell = f"[{record[1]}]"  # a printed dict, as a pipeline returns it
     if isinstance(cell, str) and re.match(
         r"""(\[+|c?\()\s*('.*'|".*")(\s*,|\s+['"]|\s*[])]+$)""", cell, re.S
     ):

@@ -8,6 +8,7 @@ import copy
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
+from itertools import pairwise
 from typing import TypeAlias
 
 from minimtvc.data.clip_ids import SPLIT_NAMES, are_sentences, is_video, look_up
@@ -239,3 +240,26 @@ def _refuse_other_sentences(
             f"{name}: the columns {', '.join(map(repr, headings))} may all hold sentences. Name "
             f"{which}: {' or '.join(option(wanted, heading) for heading in headings)}."
         )
+
+
+def refuse_unknown_segments(columns: list[Column], keys: list[str], name: str) -> None:
+    """Two columns of numbers, with the second always the larger, may be a start and an end."""
+    for start, end in pairwise(columns):
+        times = [
+            [re.fullmatch(r"\d[\d:.,]*", str(x)) for x in c.cells]
+            for c in (start, end)
+            if not c.role
+        ]
+        if len(times) == 2 and all(times[0]) and all(times[1]):
+            first, last = (
+                [[*map(int, re.findall(r"\d+", str(x)))] for x in c.cells] for c in (start, end)
+            )
+            parts = set(zip(keys, map(str, start.cells), strict=True))
+            if all(map(list.__lt__, first, last)) and len(parts) > len(set(keys)):
+                clip = next(column for column in columns if column.role.endswith("clip"))
+                joined = " ".join(option("clip", c.heading) for c in (clip, start, end))
+                raise InputError(
+                    f"{name}: {start.heading!r} and {end.heading!r} may tell the parts of a video "
+                    f"apart. If they do, give {joined}. If not, give "
+                    f"{option('ignore', start.heading)}."
+                )

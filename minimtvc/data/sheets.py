@@ -49,12 +49,11 @@ def text_sheet(text: str, name: str, named: Collection[str], is_list: bool = Fal
     lines = text.split("\n")  # not splitlines(), which also breaks at what a caption may hold
     if long := [k for k, line in enumerate(lines, start=1) if len(line) > MAX_LINE_LENGTH]:
         raise InputError(f"{name}, line {long[0]}: over {MAX_LINE_LENGTH:,} characters long.")
-    if (
-        not is_list
-        and "\t" not in text
-        and all(SPACED.match(line) for line in lines if line.strip())
-    ):
-        lines = [line.replace(" ", "\t", 1) for line in lines]
+    spaced = ["" if line.startswith("#") else line.strip() for line in lines]
+    if not is_list and "\t" not in text and all(map(SPACED.match, filter(None, spaced))):
+        lines = [line.replace(" ", "\t", 1) for line in spaced]
+    if re.match(r"(?i)sep=.\s*$", lines[0]):  # a note that only Excel reads
+        lines[0] = ""
     start, delimiter, header = _header(lines, name, named, is_list)
     if any(line.strip(",;\t ") for line in lines[: max(start - 1, 0)]):
         logging.getLogger(__name__).warning("%s: the header is on line %d.", name, start)

@@ -15,7 +15,7 @@ from minimtvc.errors import InputError, a_few
 SYSTEMS = {
     "Moodle": r"(?P<name>.+)_(?P<id>\d+)_assignsubmission_(?:onlinetext|file)_?(?P<file>.*)",
     "Blackboard": r"(?P<id>.+)_attempt_(?P<upload>\d{4}(?:-\d\d){5})_?(?P<file>.*)",
-    "Canvas": r"(?:(?P<name>.*?[^\d_].*?)_)??(?P<late>LATE_)?(?P<id>anon_[^\W_]+|\d+)"
+    "Canvas": r"(?:(?P<name>.*?[^\d_].*?)_)??(?P<late>LATE_)?(?P<id>anon_(?!LATE_)[^\W_]+|\d+)"
     r"(?:_(?P<upload>\d{3,})|(?=_(?:text|link)\.html$))_(?P<file>.+)",
 }
 
@@ -60,7 +60,11 @@ def _students_in(folder: Path, top: Path, depth: int, nobodys: list[str]) -> Ite
     section, named = "/".join(folder.relative_to(top).parts), _named_by_a_system(places)
     for place, (system, match) in sorted(named.items(), key=lambda item: _upload(item[1][1])):
         parts = match.groupdict("")
-        is_anonymous = parts["id"].startswith("anon_") or parts.get("name") in ("", "Participant")
+        is_anonymous = parts["id"].startswith("anon_") or parts.get("name") in (
+            "",
+            "anon",
+            "Participant",
+        )
         name = (
             f"anon_{parts['id'].removeprefix('anon_')}" if is_anonymous else parts.get("name", "")
         )
