@@ -26,9 +26,8 @@ def table(header, *columns):
 
 
 def options_in(message):
-    return [
-        shlex.split(text)[0].rstrip(".,") for text in re.findall(r"--column ('[^']*'|\S+)", message)
-    ]
+    quoted = re.findall(r"--column ('[^']*'|\S+?)[.,]?(?: |$)", message)
+    return [shlex.split(text)[0] for text in quoted]
 
 
 @pytest.fixture
