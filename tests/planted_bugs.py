@@ -23,13 +23,6 @@ BUGS = [
     ("cross-entropy", "(p - one_hot)", "(one_hot - p)", "logits", "wrong_sign"),
     ("cross-entropy", "(p - one_hot) / len(p)", "(p - one_hot)", "logits", "constant_factor"),
     ("cross-entropy", "(p - one_hot)", "(p - one_hot * one_hot / one_hot)", "logits", "not_finite"),
-    (
-        "linear",
-        '    return {"x": d_y @ W,',
-        '    W *= 2\n    return {"x": d_y @ W / 2,',
-        "W",
-        "changes_arguments",
-    ),
     ("embedding", ADD_AT, "d_table[ids] += d_rows", "W", "repeated_indices"),
     ("embedding", ADD_AT, "d_table[ids] = d_rows", "W", "repeated_indices"),
     ("embedding", ADD_AT, "d_table[ids].__iadd__(d_rows)", "W", "all_zero"),

@@ -11,8 +11,8 @@ import pytest
 from planted_bugs import SOURCE, answers_with
 
 from minimtvc.course import exercises
+from minimtvc.debugger.slips import SLIPS
 from minimtvc.gradcheck import check, check_layer
-from minimtvc.gradcheck.slips import SLIPS
 from minimtvc.layers import CrossEntropy
 
 WRITTEN = json.loads((Path(__file__).parent / "fixtures" / "mistakes.json").read_bytes())
@@ -180,7 +180,7 @@ def test_the_record_on_mistakes_that_were_written_without_sight_of_it(tmp_path):
         result = exercises.check(name, folder / f"{name.replace('-', '_')}.py", seed=0)
         slowest = max(slowest, time.process_time() - started)
         assert result.score < 1, mistake
-        if result.location is None:
+        if result.line is None:
             outcomes["no line"] += 1
         else:
             is_there = Path(result.location.file).name == mistake["file"]
@@ -209,3 +209,27 @@ def test_a_sum_that_was_never_begun_is_found():
     x, W = np.random.default_rng(0).uniform(-1, 1, (2, 3, 3))
     location = check(forward, backward, {"x": x, "W": W}, wrt=["W"]).location
     assert "d_W =" in location.listing[location.line] and location.slip == "overwritten"
+
+
+def test_a_dropped_carry_earns_less_than_a_small_slip(tmp_path):
+    dropped, _ = checked(tmp_path, "rnn-through-time", "(d_h[t] + carry)", "d_h[t]")
+    slipped, _ = checked(tmp_path, "rnn-through-time", "d_W_h += d_a", "d_W_h -= d_a")
+    assert dropped.location.mends_all and dropped.credit == pytest.approx(1 / 6 + 5 / 6 / 3)
+    assert slipped.credit >= 1 / 6 + 5 / 6 * 2 / 3
+
+
+def test_gradients_weigh_as_much_as_the_work_in_them():
+    def layer_norm_backward(d_y, cache):
+        return {"x": d_y, "gain": (d_y * cache["normalised"]).sum(0), "bias": d_y.sum(0)}
+
+    result = exercises.check("layer-norm", layer_norm_backward, seed=0)
+    assert result.credit == 3 / 12 and "x 9, gain 2, bias 1" in result.partial.reason
+
+
+@pytest.mark.parametrize(
+    ("right", "wrong"),
+    [("np.tanh(a[2])", "sigmoid(a[2])"), ("(o * np.tanh(c), c),", "(c, o * np.tanh(c)),")],
+)
+def test_a_wrong_forward_pass_gets_its_line_and_no_hint_about_the_backward(tmp_path, right, wrong):
+    result, line = checked(tmp_path, "lstm-step", right, wrong, hints=9)
+    assert result.line == line and result.hints == [f"Hint 1: {result.location.kind}"]

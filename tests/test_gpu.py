@@ -11,8 +11,8 @@ import minimtvc
 from minimtvc import InputError, backend
 from minimtvc.backend import to_host
 from minimtvc.gradcheck.catalogue import layer_examples
-from minimtvc.gradcheck.trees import is_float, leaves, map_leaves
 from minimtvc.training import Trainer
+from minimtvc.trees import is_float, leaves, map_leaves
 
 
 @pytest.mark.parametrize("name", [name for name in layer_examples() if name != "dropout"])

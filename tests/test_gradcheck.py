@@ -38,10 +38,10 @@ def test_tuples_integers_and_copies():
     assert report.ok and (report.failed, report.causes) == ([], {}) and (x == X).all()
 
 
-def test_float32_inputs_are_promoted_and_a_float32_forward_is_refused():
+def test_float32_inputs_are_promoted_and_a_float32_forward_is_checked_to_its_precision():
     assert check(square, square_backward, {"x": X.astype(np.float32)}).ok
-    with pytest.raises(InputError, match="returned float32"):
-        check(lambda x: square(x.astype(np.float32)), square_backward, {"x": X})
+    report = check(lambda x: square(x.astype(np.float32)), square_backward, {"x": X})
+    assert report.ok and "float32" in report.remarks[0]
 
 
 def test_a_forward_that_hides_float32_inside_is_not_called_wrong():
@@ -141,7 +141,6 @@ def test_names_stay_text_in_a_notebook():
     ("forward", "backward", "options", "message"),
     [
         (lambda x: x * x, square_backward, {}, "must return a pair"),
-        (square, lambda d, x: 2 * x * d, {}, "must return a dict"),
         (square, square_backward, {"wrt": ["y"]}, "those are: 'x'"),
         (square, square_backward, {"time_axis": 2}, "time_axis"),
         (square, square_backward, {"time_axis": 0, "lengths": [1, 2]}, "lengths"),

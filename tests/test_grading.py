@@ -17,6 +17,7 @@ from planted_bugs import SOURCE
 
 from minimtvc.course import exercises
 from minimtvc.course.grading import grade
+from minimtvc.errors import InputError
 from minimtvc.files import csv_text
 
 LIBRARY_CALL = """
@@ -106,7 +107,24 @@ def test_by_default_what_was_handed_in_is_graded_and_an_instructors_file_can_be(
     only_W = 'def gated_linear_backward(d, c): return {"W": (d * c["gate"]).T @ c["x"]}'
     folder = hand_in(tmp_path / "class", {"a/perplexity.py": LIBRARY_CALL, "b.py": only_W})
     assert grade(folder, tmp_path / "1") == {"a": {"perplexity": 10}, "b": {"perplexity": 0}}
-    assert grade(folder, tmp_path / "2", exercises={str(file): 3})["b"] == {"gated-linear": 1}
+    assert grade(folder, tmp_path / "2", exercises={str(file): 3})["b"] == {"gated-linear": 0.67}
+    even = {f"gated-linear.{name}": 1 for name in ("x", "W", "V")}
+    marks = grade(folder, tmp_path / "3", exercises={str(file): 3}, weights=even)
+    assert marks["b"] == {"gated-linear": 1}
+    with pytest.raises(InputError, match="takes weights above 0, for x, W, V"):
+        grade(folder, tmp_path / "4", exercises={str(file): 3}, weights={"gated-linear.w": 1})
+
+
+def test_the_feedback_says_how_a_mark_came_about_and_marks_the_line(tmp_path):
+    raising = SOURCE.replace("d_W_h += d_a.T @ h[t]", "d_W_h += d_a @ h[t]  # <b>")
+    grade(
+        hand_in(tmp_path / "class", {"a.py": raising}),
+        tmp_path / "out",
+        exercises={"rnn-through-time": 9},
+    )
+    page = (tmp_path / "out" / "a" / "feedback.html").read_text("utf-8")
+    assert "6.5 of 9" in page and "One small edit makes every gradient right" in page
+    assert "d_W_h += d_a @ h[t]  # &lt;b&gt;</mark>" in page
 
 
 @pytest.mark.parametrize("name", ["=A1", "+1", "-x", "@x", "\tx", "007", "1e5", "TRUE", "march 1"])

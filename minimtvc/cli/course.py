@@ -152,6 +152,12 @@ def grade(
         list[str] | None,
         Option("--exercise", metavar="NAME[=POINTS]", help="Repeatable. Default: all handed in."),
     ] = None,
+    weight: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME.INPUT=WEIGHT", help="Repeatable. A gradient's part in partial credit."
+        ),
+    ] = None,
     out: Annotated[Path, Option(metavar="DIR", help="Where to write the marks.")] = Path("grades"),
     single: Annotated[bool, Option("--single", help="FOLDER is one student's.")] = False,
     student: Annotated[str | None, Option(help="With --single: whose it is.")] = None,
@@ -176,6 +182,7 @@ def grade(
         folder,
         out,
         exercises=exercises,
+        weights=dict(map(_name_and_points, weight or [])),
         single=single,
         student=student,
         depth=depth,

@@ -14,8 +14,8 @@ import numpy as np
 
 from minimtvc.backend import Array
 from minimtvc.course.exercises.rules import pointer, rules_of_use
+from minimtvc.debugger.tracing import targets_of
 from minimtvc.errors import InputError
-from minimtvc.gradcheck.tracing import targets_of
 
 STEP = 1e-6
 SIGNS = {"right": ("✓", "#2da44e22"), "wrong": ("✗", "#cf222e38"), "blank": ("·", "none")}

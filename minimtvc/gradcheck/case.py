@@ -11,7 +11,7 @@ from minimtvc.backend import Array
 from minimtvc.errors import InputError
 from minimtvc.gradcheck.numerical import Measurement, Probes, measure
 from minimtvc.gradcheck.subject import Subject
-from minimtvc.gradcheck.trees import is_float
+from minimtvc.trees import is_float
 
 
 class Timeline:

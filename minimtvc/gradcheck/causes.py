@@ -6,19 +6,24 @@ one time step only, and see where it goes wrong.
 
 import itertools
 from collections.abc import Iterator
+from contextlib import suppress
 
 import numpy as np
 
 from minimtvc.backend import Array
 from minimtvc.gradcheck.case import Case
 from minimtvc.gradcheck.report import Diagnosis
-from minimtvc.gradcheck.trees import is_integer_array, reachable_arrays
+from minimtvc.trees import is_integer_array, reachable_arrays
 
 
 def ignored_upstream(case: Case, name: str) -> Diagnosis | None:
     gradient = case.gradients[name]
+    is_loss = case.upstream.size == 1
+    if is_loss and (case.upstream[0] == 1 or not case.fits(name, case.upstream[0] * gradient)):
+        return None  # a loss may ignore it, and then that is not the fault
     if gradient.any() and np.array_equal(case.subject.gradients(2 * case.upstream)[name], gradient):
-        return Diagnosis("ignores_upstream", "Doubling d_output changes nothing. Multiply by it.")
+        remedy = " Multiplied by it, this is right." * is_loss
+        return Diagnosis("ignores_upstream", f"Doubling d_output changes nothing.{remedy}")
     return None
 
 
@@ -150,7 +155,7 @@ def repeated_indices(case: Case, name: str) -> Diagnosis | None:
         return None
     wrong = measured.wrong.reshape(gradient.shape)
     for source, ids in case.subject.inputs.items():
-        if not is_integer_array(ids):
+        if not is_integer_array(ids) or ids.max(initial=0) < 2:  # 0 and 1 alone may be a mask
             continue
         values, counts = np.unique(ids, return_counts=True)
         for axis in {0, gradient.ndim - 1}:
@@ -167,11 +172,13 @@ def repeated_indices(case: Case, name: str) -> Diagnosis | None:
 
 def _is_right_without_repeats(case: Case, name: str, source: str) -> bool:
     ids, measured = case.subject.inputs[source], case.measurements[name]
-    if (measured.confirmed & (np.abs(measured.numeric) > measured.allowance)).any():
-        return True  # the rows that were used once are right
+    if (rows := len(measured.probes.value)) >= ids.size:
+        distinct = {source: np.arange(rows)[: ids.size].reshape(ids.shape)}
+        with suppress(IndexError, ValueError):
+            return case.is_wrong_at(name, distinct) is False
     if case.subject.shapes[0][: ids.ndim] != ids.shape:
         return False
-    # Every row is used twice. One position's gradient alone then arrives whole, or is lost.
+    # There are too few rows for that. One position's gradient alone then arrives whole, or is lost.
     outcomes = []
     for position in np.ndindex(ids.shape):
         confined = np.zeros_like(case.upstream)
@@ -184,9 +191,7 @@ def _is_right_without_repeats(case: Case, name: str, source: str) -> bool:
 def all_zero(case: Case, name: str) -> Diagnosis | None:
     if case.gradients[name].any():
         return None
-    return Diagnosis(
-        "all_zero", "Is it never computed? Or overwritten (= for +=) by a step whose share is zero?"
-    )
+    return Diagnosis("all_zero")
 
 
 def padding_leak(case: Case, name: str) -> Diagnosis | None:

@@ -1,28 +1,39 @@
 """The two entry points, and the order of business: contract, measurement, verdict, cause."""
 
-from collections.abc import Callable, Iterable, Mapping
+import traceback
+from collections.abc import Iterable
 from dataclasses import replace
+from functools import partial
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from minimtvc.backend import Array
+from minimtvc.debugger import tracing
 from minimtvc.errors import InputError
 from minimtvc.gradcheck import causes, contract, numerical
 from minimtvc.gradcheck.case import Case, Timeline
-from minimtvc.gradcheck.locate import locate_backward
+from minimtvc.gradcheck.debugging import wrong_line
+from minimtvc.gradcheck.manners import as_pair
 from minimtvc.gradcheck.numerical import Measurement, Probes
 from minimtvc.gradcheck.report import Diagnosis, Finding, Report
-from minimtvc.gradcheck.subject import LayerSubject, Subject
-from minimtvc.gradcheck.trees import is_float, reachable_arrays
+from minimtvc.gradcheck.subject import SINGLE, LayerSubject, Subject
 from minimtvc.seeds import derive_seed
+from minimtvc.trees import is_float
 
 Method: TypeAlias = Literal["central", "complex", "directions"]
 
 # Past either limit a tensor is checked along random directions, and not entry by entry.
 MAX_ENTRIES = 2_000
 MAX_SLOPES = 20_000_000  # entries times outputs
+
+# Faults of conduct, which no one value of the backward pass shows.
+NOT_IN_A_VALUE = {"backward_not_repeatable", "changes_arguments"}
+EPSILON_REMARK = (
+    "backward leaves out a tiny constant of forward's, such as the one in log(p + 1e-7). It was "
+    "checked with that constant at 0."
+)
 
 # The most exact evidence comes first. The first experiment that finds something names the cause.
 EXPERIMENTS = (
@@ -43,9 +54,9 @@ EXPERIMENTS = (
 
 
 def check(
-    forward: Callable[..., Any],
-    backward: Callable[[Any, Any], Any],
-    inputs: Mapping[str, Any],
+    forward: Any,
+    backward: Any = None,
+    inputs: Any = None,
     *,
     wrt: Iterable[str] | None = None,
     time_axis: int | None = None,
@@ -54,15 +65,26 @@ def check(
     method: Method = "central",
     locate: bool = True,
 ) -> Report:
-    """Check `backward(d_output, cache) -> {name: gradient}` against `forward(**inputs)`.
+    """Check `backward(d_output, cache)` against `forward(**inputs) -> (output, cache)`.
 
-    `forward` returns `(output, cache)`. `wrt` names the inputs to check: by default every
-    float array. `time_axis` and `lengths` only help to find the cause of a wrong gradient.
-    `locate=False` saves the time that it takes to find the first wrong line.
+    It also takes `check(loss_and_gradients, inputs)`, and `check(layer, inputs)` for any object
+    with a forward and a backward. `wrt` names the inputs to check: by default every float array.
+    `time_axis` and `lengths` only help to find the cause of a wrong gradient. `locate=False` saves
+    the time that it takes to find the wrong line.
     """
-    return _examine(
-        Subject(forward, backward, inputs, wrt), time_axis, lengths, seed, method, locate
-    )
+    subject = Subject(*as_pair(forward, backward, inputs), wrt)
+    report = _examine(subject, time_axis, lengths, seed, method, False)
+    if _is_nearly_right(report):
+        with tracing.without_small_constants(subject.output):
+            exact = _examine(subject.at({}), None, None, seed, "central", False)
+        if exact.ok:
+            return replace(exact, remarks=(*exact.remarks, EPSILON_REMARK))
+    return report.located() if locate else report
+
+
+def _is_nearly_right(report: Report) -> bool:
+    errors = [report.findings[name].error for name in report.failed]
+    return bool(errors) and all(error is not None and error < 0.05 for error in errors)
 
 
 def check_layer(
@@ -94,25 +116,36 @@ def _examine(
     size = subject.base.size
     upstream = generator.uniform(0.5, 1.5, size) * generator.choice([-1, 1], size)
     subject.adopt_numbers(upstream)
-    upstream, remarks = contract.for_a_loss(subject, upstream)
-    gradients, faults = contract.first_backward(subject, upstream, remarks)
+    probes = {name: _probes(subject, name, method, generator) for name in subject.wrt}
+    measurements: dict[str, Measurement] = {}
+    try:
+        upstream, remarks = contract.for_a_loss(subject, upstream)
+        gradients, faults = contract.first_backward(subject, upstream, remarks)
+    except (InputError, NotImplementedError):
+        raise
+    except Exception as raised:
+        fault = Diagnosis("raises", "".join(traceback.format_exception_only(raised)).strip()[:300])
+        upstream = upstream if size > 1 else np.ones(1)
+        search = partial(wrong_line, subject, upstream, probes, measurements)
+        report = Report(dict.fromkeys(subject.wrt, _wrong(fault)), search=search)
+        return report.located() if locate else report
     findings = {name: _wrong(fault) for name, fault in faults.items()}
 
-    measurements = {}
     for name in subject.wrt:
-        probes = _probes(subject, name, method, generator)
         if name in faults:
-            if _is_transpose(subject, name, probes, upstream, gradients.get(name)):
+            if _is_transpose(subject, name, probes[name], upstream, gradients.get(name)):
                 evidence = f"{faults[name].evidence} Transposed, it is right."
                 findings[name] = _wrong(Diagnosis("transposed", evidence))
             continue
-        if method == "complex" and not probes.directions:
+        if method == "complex" and not probes[name].directions:
             error = numerical.complex_step_error(subject, name, upstream, gradients[name])
             # A larger error may be the method's own: abs and max have no complex derivative.
             if error <= numerical.COMPLEX_TOLERANCE:
                 findings[name] = Finding("right", error, "complex step")
                 continue
-        measurements[name] = numerical.measure(subject, name, probes, upstream, gradients[name])
+        measurements[name] = numerical.measure(
+            subject, name, probes[name], upstream, gradients[name]
+        )
 
     case = Case(subject, upstream, gradients, measurements, timeline, generator)
     findings |= {name: _judge(case, name) for name in measurements}
@@ -121,7 +154,15 @@ def _examine(
     )
     skipped = dict.fromkeys(subject.unchecked(gradients), Finding("inconclusive", note=note))
     report = Report({name: findings[name] for name in subject.wrt} | skipped, None, tuple(remarks))
-    return replace(report, location=locate_backward(subject, report)) if locate else report
+    if subject.precision is SINGLE:
+        report = replace(
+            report, remarks=(*remarks, "It computes in float32, and was checked to that precision.")
+        )
+    if report.failed and not set(report.causes.values()) & NOT_IN_A_VALUE:
+        report = replace(
+            report, search=partial(wrong_line, subject, upstream, probes, measurements)
+        )
+    return report.located() if locate else report
 
 
 def _probes(subject: Subject, name: str, method: Method, generator: np.random.Generator) -> Probes:
@@ -161,12 +202,6 @@ def _judge(case: Case, name: str) -> Finding:
         return Finding("right", measured.error, method, note=note)
     if _has_no_effect(case, name):
         return Finding("right", note="Zero, as it should be: the output does not depend on it.")
-    if any(
-        array.dtype.kind == "f" and array.itemsize < 8
-        for array in reachable_arrays(case.subject.forward().cache)
-    ):
-        note = "The forward pass computes in float32, whose rounding drowns what is measured. "
-        return Finding("inconclusive", note=note + "Let it keep the dtype of its inputs.")
     if np.isinf(measured.allowance).any():
         return Finding("inconclusive", note="These inputs lie on a kink or a jump. Draw others.")
     note = "The gradient is too small to tell from rounding. Is something saturated? "

@@ -9,7 +9,7 @@ from minimtvc.backend import Array
 from minimtvc.gradcheck.numerical import relative_error
 from minimtvc.gradcheck.report import Diagnosis
 from minimtvc.gradcheck.subject import Subject
-from minimtvc.gradcheck.trees import reachable_arrays
+from minimtvc.trees import reachable_arrays
 
 
 def forward_fault(subject: Subject) -> Diagnosis | None:
@@ -33,9 +33,13 @@ def for_a_loss(subject: Subject, upstream: Array) -> tuple[Array, list[str]]:
     one = np.ones(1)
     plain, scaled = subject.gradients(one), subject.gradients(upstream)
     floats = [name for name in subject.wrt if name in plain and plain[name].dtype.kind == "f"]
-    if all(_same(scaled.get(name), upstream[0] * plain[name], 1e-6) for name in floats):
+    if all(_same(scaled.get(name), upstream[0] * plain[name], 1e-5) for name in floats):
         return one, []
-    if not subject.is_strict and all(_same(scaled.get(name), plain[name]) for name in floats):
+    each = (
+        _same(scaled.get(n), plain[n]) or _same(scaled.get(n), upstream[0] * plain[n], 1e-5)
+        for n in floats
+    )
+    if not subject.is_strict and all(each):
         return one, ["backward ignores d_output, which is right only if nothing follows the loss."]
     return upstream, []
 
@@ -60,7 +64,7 @@ def first_backward(
         if (fault := _malformed(gradients.get(name), subject.inputs[name], list(gradients)))
     }
     sound = [name for name in subject.wrt if name not in faults]
-    if changed and not subject.is_strict and not changed[0].startswith("its input"):
+    if changed and not subject.is_strict:
         remarks.append(
             f"backward changes {' and '.join(changed)}. That is safe only if they are used once."
         )
@@ -92,8 +96,8 @@ def _malformed(gradient: Array | None, value: Array, returned: list[str]) -> Dia
     if gradient is None or gradient.dtype.kind not in "fiu":
         return Diagnosis(
             "missing",
-            f"backward returned no array of this name (it returned {returned}). Each key is an "
-            "input's own name, with no d_. `check` takes wrt=[...] to leave an input out.",
+            f"backward returned no array of this name (it returned {returned}). Name it "
+            "after the input, as in W or dW. `check` takes wrt=[...] to leave an input out.",
         )
     if gradient.shape != value.shape:
         return Diagnosis("wrong_shape", f"It is {gradient.shape}, and must be {value.shape}.")

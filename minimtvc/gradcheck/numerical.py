@@ -14,11 +14,9 @@ import numpy as np
 
 from minimtvc.backend import Array
 from minimtvc.gradcheck.subject import Subject
-from minimtvc.gradcheck.trees import is_float
+from minimtvc.trees import is_float
 
-TOLERANCE = 1e-6  # as a share of the tensor's largest gradient
 COMPLEX_TOLERANCE = 1e-12  # by relative norm
-VISIBLE = 1e-3  # a measurement less certain than this share of the gradient shows nothing
 MARGIN = 10  # how many uncertainties away a value must be to be called wrong
 
 
@@ -103,37 +101,42 @@ def complex_step_error(subject: Subject, name: str, upstream: Array, gradient: A
     return relative_error(probes.project(gradient), numeric) if numeric.any() else np.inf
 
 
+def plain_slopes(subject: Subject, name: str, probes: Probes) -> Array:
+    """(probes, outputs), from one step size."""
+    step = subject.precision.step * _typical_size(probes.value)
+    return np.array([_difference(subject, name, probes, k, step)[0] for k in range(probes.total)])
+
+
 def measure(
     subject: Subject, name: str, probes: Probes, upstream: Array, gradient: Array
 ) -> Measurement:
     """Try one step size on every probe, and a ladder of them where that one disagrees."""
     analytic, size = probes.project(gradient), _typical_size(probes.value)
-    first = [_difference(subject, name, probes, k, 1e-5 * size) for k in range(probes.total)]
-    slopes = np.array([slope for slope, _ in first])
+    slopes, (epsilon, step, share, visible) = plain_slopes(subject, name, probes), subject.precision
     numeric = slopes @ upstream
     scale = min(np.abs(analytic).max(), np.abs(np.nan_to_num(numeric)).max())
-    tolerance = scale * (TOLERANCE if gradient.dtype.itemsize >= 8 else 100 * TOLERANCE)
+    tolerance = scale * (share if gradient.dtype.itemsize >= 8 else max(share, 1e-4))
     # What rounding alone does to the number that is differenced. The 1 stands for values
     # inside the code, such as a gate, that are larger than what comes out.
-    rounding = np.finfo(float).eps * np.linalg.norm(upstream * (1 + np.abs(subject.base)))
+    rounding = epsilon * np.linalg.norm(upstream * (1 + np.abs(subject.base)))
 
     allowance = np.full(probes.total, tolerance)
     confirmed = np.abs(analytic - numeric) <= tolerance
-    confirmed &= MARGIN * rounding / (1e-5 * size) < VISIBLE * scale
-    steps = _ladder(size)
+    confirmed &= MARGIN * rounding / (step * size) < visible * scale
+    steps = _ladder(size) * min(step / 1e-5, 100)
     for probe in np.flatnonzero(~confirmed).tolist():
-        tried = [_difference(subject, name, probes, probe, step) for step in steps]
+        tried = [_difference(subject, name, probes, probe, rung) for rung in steps]
         values, bends = (np.array(part) @ upstream for part in zip(*tried, strict=True))
         best, uncertainty = _most_certain(values, bends, rounding / steps)
         # A value that any trustworthy step size reproduces is right: that is no accident.
         agrees = np.abs(values - analytic[probe]) <= tolerance
-        agrees &= MARGIN * rounding / steps < VISIBLE * scale
+        agrees &= MARGIN * rounding / steps < visible * scale
         if agrees.any() and abs(values[best] - analytic[probe]) > tolerance:
             best, uncertainty = int(agrees.argmax()), 0.0
         slopes[probe], numeric[probe] = tried[best][0], values[best]
         allowance[probe] = tolerance + MARGIN * uncertainty
         is_near = abs(numeric[probe] - analytic[probe]) <= allowance[probe]
-        confirmed[probe] = is_near and allowance[probe] < VISIBLE * scale
+        confirmed[probe] = is_near and allowance[probe] < visible * scale
     return Measurement(probes, analytic, numeric, slopes, allowance, confirmed)
 
 

@@ -1,14 +1,15 @@
 """What a check found, for a terminal and for a notebook."""
 
 import textwrap
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from html import escape
 from typing import Literal, NamedTuple, TypeAlias
 
 import numpy as np
 
 from minimtvc.backend import Array
-from minimtvc.gradcheck.location import Location
+from minimtvc.debugger.location import Location
 
 Verdict: TypeAlias = Literal["right", "wrong", "inconclusive"]
 
@@ -32,6 +33,7 @@ CAUSES = {
     "missing": "The gradient is missing",
     "all_zero": "The gradient is all zeros",
     "not_finite": "The gradient has NaN or infinity",
+    "raises": "The backward pass raises an error",
     "unknown": "No experiment found the cause",
 }
 
@@ -67,6 +69,11 @@ class Report:
     findings: dict[str, Finding]
     location: Location | None = None  # of the first wrong line, if it could be found
     remarks: tuple[str, ...] = ()  # habits that do no harm here, and might elsewhere
+    search: Callable[[], Location | None] = field(default=lambda: None, compare=False)
+
+    def located(self) -> "Report":
+        """With the wrong line, which takes some seconds to find."""
+        return replace(self, location=self.search())
 
     @property
     def line(self) -> int | None:
@@ -131,7 +138,9 @@ class Report:
     def _explanation(self, finding: Finding) -> str:
         """Beside a line, each cause is told once, and one that is unknown not at all."""
         first = next(other for other in self.findings.values() if other.cause == finding.cause)
-        is_noise = finding.cause == "unknown" or (finding.cause and first is not finding)
+        is_noise = finding.cause in ("unknown", "raises") or (
+            finding.cause and first is not finding
+        )
         return "" if self.location and is_noise else finding.explanation
 
     def _headline(self) -> str:

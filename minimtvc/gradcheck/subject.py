@@ -2,16 +2,27 @@
 
 import copy
 import inspect
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
 
 import numpy as np
 
 from minimtvc.backend import Array, to_host
 from minimtvc.errors import InputError, a_few
-from minimtvc.gradcheck.trees import is_float, leaves, map_leaves
+from minimtvc.gradcheck.manners import by_name
 from minimtvc.layers import Dropout
 from minimtvc.layers.parameter import Parameter, named_parameters
+from minimtvc.trees import is_float, leaves, map_leaves
+
+
+class Precision(NamedTuple):
+    rounding: float
+    step: float  # as a share of a tensor's size
+    tolerance: float  # as a share of the tensor's largest gradient
+    visible: float  # a measurement less certain than this share of the gradient shows nothing
+
+
+DOUBLE, SINGLE = Precision(2.3e-16, 1e-5, 1e-6, 1e-3), Precision(1.2e-7, 1e-2, 3e-3, 5e-2)
 
 
 class Call(NamedTuple):
@@ -30,30 +41,64 @@ class Subject:
         inputs: Mapping[str, Any],
         wrt: Iterable[str] | None,
     ) -> None:
-        if not isinstance(inputs, Mapping):
-            raise InputError('inputs must be a dict of named arrays, such as {"x": x, "W": W}.')
-        self._forward, self._backward = forward, backward
-        self.inputs = {name: _promoted(to_host(value)) for name, value in inputs.items()}
+        self._forward, self._backward, self.arguments = forward, backward, _with_arrays(inputs)
+        self.inputs = {name: _promoted(to_host(x)) for name, x in self._flat_inputs().items()}
         self.checks_all = wrt is None
         self.wrt = self._checked_names(wrt)
         self.template = self.forward().output
         self.shapes = [np.shape(leaf) for leaf in _float_leaves(self.template)]
-        _require_float64(self.template)
+        if not self.shapes:
+            raise InputError("forward's output holds no floats. It must return (output, cache).")
         self.base = self.output()
         if not np.isfinite(self.base).all():
             raise InputError("forward returns NaN or infinity here, so there is no gradient.")
+        self.precision = SINGLE if self._is_coarse() else DOUBLE
+
+    def _flat_inputs(self) -> dict[str, Any]:
+        """An array within a dict or a list is an input too, such as `params.W`."""
+        flat: dict[str, Any] = {}
+        for name, value in self.arguments.items():
+            inner = {
+                path: x for path, x in leaves({name: value}).items() if isinstance(x, np.ndarray)
+            }
+            flat |= inner or {name: value}
+        return flat
+
+    def _is_coarse(self) -> bool:
+        """Float32 anywhere inside makes the output rough, at steps too small to show a curve."""
+        draw = np.random.default_rng(1).normal
+        sizes = {name: np.abs(self.inputs[name]).mean() or 1 for name in self.wrt}
+        steps = {name: size * draw(size=self.inputs[name].shape) for name, size in sizes.items()}
+        with np.errstate(all="ignore"):
+            far, *near = (
+                self.output({name: self.inputs[name] + t * step for name, step in steps.items()})
+                for t in (2e-4, 1e-4, 1e-4 + 1e-7, 1e-4 + 2e-7)
+            )
+        bend, slope = (
+            np.abs(near[0] - 2 * near[1] + near[2]).max(),
+            np.abs(far - near[0]).max() * 1e-3,
+        )
+        is_stuck = np.array_equal(near[0], near[2]) and slope > 1e-11 * np.abs(self.base).max()
+        return bool(is_stuck or bend > max(1e-2 * slope, 1e-10 * np.abs(self.base).max()))
 
     def forward(self, changes: Mapping[str, Any] | None = None) -> Call:
         inputs = self._copies({**self.inputs, **(changes or {})})
-        result = self._forward(**inputs)
+        nested = {
+            name: inputs[name] if name in inputs else map_leaves(inputs.get, value, name)
+            for name, value in self.arguments.items()
+        }
+        result = self._forward(**nested)
         if not isinstance(result, tuple) or len(result) != 2:
             raise InputError("forward must return a pair: (output, cache).")
         return Call(inputs, *result)
 
     def output(self, changes: Mapping[str, Any] | None = None) -> Array:
+        return self.flat(self.forward(changes).output)
+
+    def flat(self, output: Any) -> Array:
         """Every float of the output, in one vector."""
-        parts = _float_leaves(self.forward(changes).output)
-        return np.concatenate([np.ravel(part) for part in parts])
+        vector = np.concatenate([np.ravel(part) for part in _float_leaves(output)])
+        return vector if vector.dtype.kind == "c" else vector.astype(float)
 
     def at(self, changes: Mapping[str, Any]) -> Self:
         """The same code, at other inputs."""
@@ -74,15 +119,14 @@ class Subject:
         return map_leaves(lambda _, leaf: next(parts) if is_float(leaf) else None, self.template)
 
     def backward(self, d_output: Any, cache: Any) -> dict[str, Any]:
-        gradients = self._backward(d_output, cache)
-        if gradients is None:
-            return {}
-        if not isinstance(gradients, Mapping):
-            raise InputError(
-                f"backward must return a dict of gradients named {a_few(self.wrt, 8)}, "
-                f"not a {type(gradients).__name__}."
-            )
-        return {name: np.array(value) for name, value in gradients.items() if value is not None}
+        returned = self._backward(d_output, cache)
+        if not (isinstance(returned, dict) and returned.keys() <= self.inputs.keys()):
+            is_dict = isinstance(returned, dict)
+            floats = {
+                n: x for n, x in self.inputs.items() if is_dict or (is_float(x) and np.ndim(x))
+            }
+            returned = by_name(returned, floats)
+        return {name: np.array(value) for name, value in returned.items() if value is not None}
 
     def gradients(
         self, upstream: Array, changes: Mapping[str, Any] | None = None
@@ -94,14 +138,19 @@ class Subject:
         """A plain number, such as a rate, is checked only if `backward` gives it a gradient."""
         numbers = [name for name, value in self.inputs.items() if isinstance(value, float)]
         if self.checks_all and numbers:
-            returned = self.gradients(upstream)
+            returned = self._returned(upstream)
             self.wrt = self._checked_names([*self.wrt, *(n for n in numbers if n in returned)])
 
+    def _returned(self, upstream: Array) -> Container[str]:
+        try:
+            return self.gradients(upstream)
+        except Exception:  # the check will meet it again, and say where it is
+            return self.wrt
+
     def unchecked(self, gradients: Mapping[str, Array]) -> list[str]:
-        """Gradients that were returned for inputs that cannot be nudged: integers, or a dict."""
-        has_dict = any(isinstance(value, dict) for value in self.inputs.values())
+        """Gradients that were returned for inputs that cannot be nudged, such as integers."""
         others = [name for name in gradients if name not in self.wrt and gradients[name].any()]
-        return [name for name in others if self.checks_all and (name in self.inputs or has_dict)]
+        return [name for name in others if self.checks_all]
 
     def overwritten(self, upstream: Array, gradients: Mapping[str, Array]) -> list[str]:
         """The parameters whose earlier `.grad` does not survive. Plain functions have none."""
@@ -130,8 +179,6 @@ class Subject:
 
 def _promoted(value: Any) -> Any:
     """In float32, rounding would drown the small differences that the check is made of."""
-    if isinstance(value, list) and value and all(map(np.isscalar, leaves(value).values())):
-        value = np.array(value)
     if isinstance(value, np.ndarray | np.generic) and value.dtype.kind == "f":
         return np.asarray(value, dtype=float)
     return value
@@ -141,15 +188,14 @@ def _float_leaves(output: Any) -> list[Any]:
     return [leaf for leaf in leaves(output).values() if is_float(leaf)]
 
 
-def _require_float64(output: Any) -> None:
-    dtypes = {np.asarray(leaf).dtype for leaf in _float_leaves(output)}
-    if not dtypes:
-        raise InputError("forward's output holds no floats. It must return (output, cache).")
-    if coarse := dtypes - {np.dtype(float)}:
-        raise InputError(
-            f"forward was given float64 and returned {coarse.pop()}, in which rounding would "
-            "drown the differences that the check measures. Let it keep the dtype of its inputs."
-        )
+def _with_arrays(inputs: Mapping[str, Any]) -> dict[str, Any]:
+    """A list of numbers stands for an array."""
+    return {
+        name: np.array(value)
+        if isinstance(value, list) and value and all(map(np.isscalar, leaves(value).values()))
+        else value
+        for name, value in inputs.items()
+    }
 
 
 class LayerSubject(Subject):
@@ -166,16 +212,16 @@ class LayerSubject(Subject):
         self.layer = copy.deepcopy(layer).to(np, float)  # the caller's layer is never touched
         self.parameters: dict[str, Parameter] = named_parameters(self.layer)
         on_host = map_leaves(lambda _, leaf: to_host(leaf), tuple(arguments))
-        self.arguments = inspect.signature(layer.forward).bind(*on_host).arguments
+        self.bound = inspect.signature(layer.forward).bind(*on_host).arguments
         self.prefill = 0.0
-        arrays = {k: v for k, v in leaves(self.arguments).items() if isinstance(v, np.ndarray)}
+        arrays = {k: v for k, v in leaves(self.bound).items() if isinstance(v, np.ndarray)}
         self.floats = [name for name, array in arrays.items() if is_float(array)]
         weights = {name: parameter.value for name, parameter in self.parameters.items()}
         super().__init__(self._run_forward, self._run_backward, arrays | weights, wrt)
         if wrt is None:
             # Later arguments, and a batch, may be data, for which backward returns nothing.
-            returned = self.gradients(np.ones_like(self.base))
-            first = next(iter(self.arguments), None)
+            returned = self._returned(np.ones_like(self.base))
+            first = next(iter(self.bound), None)
             self.wrt = [name for name in self.wrt if name in returned or name == first]
 
     def overwritten(self, upstream: Array, gradients: Mapping[str, Array]) -> list[str]:
@@ -195,7 +241,7 @@ class LayerSubject(Subject):
             return copy.deepcopy(leaf) if isinstance(leaf, Dropout) else inputs.get(path, leaf)
 
         layer = copy.deepcopy(self.layer) if isinstance(self.layer, Dropout) else self.layer
-        result: tuple[Any, Any] = layer.forward(**map_leaves(argument, self.arguments))
+        result: tuple[Any, Any] = layer.forward(**map_leaves(argument, self.bound))
         return result
 
     def _run_backward(self, d_output: Any, cache: Any) -> dict[str, Array]:

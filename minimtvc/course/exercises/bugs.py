@@ -14,10 +14,8 @@ from minimtvc.course.exercises.exercise import Answer, Attempt, Exercise
 from minimtvc.course.exercises.kinds import difference
 from minimtvc.gradcheck import check_layer
 from minimtvc.gradcheck.catalogue import Example, layer_examples
-from minimtvc.gradcheck.locate import locate_backward
-from minimtvc.gradcheck.subject import LayerSubject
-from minimtvc.gradcheck.trees import leaves
 from minimtvc.seeds import derive_seed
+from minimtvc.trees import leaves
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,8 +55,7 @@ class BugExercise(Exercise):
             theirs, *arguments, wrt=wrt, time_axis=self.time_axis, seed=seed, locate=False
         )
         # All or nothing, since the untouched file has most gradients right.
-        search = partial(locate_backward, LayerSubject(theirs, arguments, wrt), report)
-        return Attempt({"mended": report.ok}, report=report, locate=search)
+        return Attempt({"mended": report.ok}, report=report, locate=report.search)
 
     def rehearse(self, answer: Answer, generator: np.random.Generator) -> None:
         layer, arguments = self._theirs(answer, 0)

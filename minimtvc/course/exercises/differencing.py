@@ -14,8 +14,8 @@ from typing import Any
 
 import numpy as np
 
-from minimtvc.gradcheck.tracing import INSTALLED
-from minimtvc.gradcheck.trees import is_float, leaves, map_leaves
+from minimtvc.debugger.tracing import INSTALLED
+from minimtvc.trees import is_float, leaves, map_leaves
 
 WATCHED_LINES = 20_000
 NEAR_COPIES = 10  # of the output. A pass that recomputes the forward one makes a few at most

@@ -13,10 +13,10 @@ from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 
+from minimtvc.debugger.location import Location
+from minimtvc.debugger.tracing import calls_during
 from minimtvc.errors import InputError
 from minimtvc.gradcheck import Report
-from minimtvc.gradcheck.location import Location
-from minimtvc.gradcheck.tracing import calls_during
 
 # The student's functions or classes, by name.
 Answer: TypeAlias = Mapping[str, Any]
@@ -35,6 +35,7 @@ class Attempt(NamedTuple):
     report: Report | None = None
     # Finds the first wrong line. That takes a while, so only one attempt is asked.
     locate: Callable[[], Location | None] = lambda: None
+    is_forward_wrong: bool = False
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -77,6 +78,10 @@ class Exercise(ABC):
     def for_answer(self, answer: Answer) -> Self:
         """The version that this answer says that it is for."""
         return self
+
+    def gradient_weights(self) -> Mapping[str, float] | None:
+        """For partial credit. None if it is all or nothing."""
+        return None
 
     def is_numerical(self, answer: Answer, generator: np.random.Generator) -> bool:
         """Does it measure the gradients that it was asked to derive?"""

@@ -7,14 +7,14 @@ from html import escape
 
 import numpy as np
 
+from minimtvc.course.exercises.credit import Credit, partial_credit
 from minimtvc.course.exercises.exercise import Answer, Attempt, Exercise, describe_failure
+from minimtvc.debugger.location import Location
 from minimtvc.errors import InputError
 from minimtvc.gradcheck import Report
-from minimtvc.gradcheck.location import Location
 from minimtvc.gradcheck.report import COLOURS
 
 REDRAWS = 5
-ONE_SLIP, FORWARD_SLIP = 2 / 3, 1 / 3
 
 
 @dataclass(frozen=True, repr=False)
@@ -28,7 +28,8 @@ class Result:
     loaded: bool = True
     location: Location | None = None  # the first wrong line
     shows_line: bool = True
-    is_all_or_nothing: bool = False
+    partial: Credit | None = None  # None if it is all or nothing
+    is_forward_wrong: bool = False
 
     @property
     def line(self) -> int | None:
@@ -51,14 +52,7 @@ class Result:
     @property
     def credit(self) -> float:
         """The share of the points that it earns. docs/grading.md gives the rule."""
-        gradients = [right for part, right in self.passed.items() if part != "forward"]
-        if self.location is None or self.is_all_or_nothing:
-            return self.score
-        if self.report is None:  # the forward pass is wrong, by one slip
-            return FORWARD_SLIP
-        work = ONE_SLIP if self.location.mends_all else ONE_SLIP * self.location.share_right
-        earned = max(sum(gradients), work * len(gradients)) + self.passed.get("forward", 0)
-        return earned / len(self.passed)
+        return self.partial.share if self.partial else float(self.score == 1)
 
     @property
     def ok(self) -> bool:
@@ -121,8 +115,8 @@ def judge(exercise: Exercise, load: Callable[[], Answer], generator: np.random.G
     if all(passed.values()):
         remarks = attempts[-1].report.remarks if attempts[-1].report is not None else ()
         return Result(exercise.name, passed, " ".join(remarks), flags=flags)
-    _, feedback, report, locate = attempts[-1]
-    location = locate()
+    _, feedback, report, locate, is_forward_wrong = attempts[-1]
+    location, weights = locate(), exercise.gradient_weights()
     if report is not None:
         report = replace(report, location=location)
     return Result(
@@ -133,7 +127,8 @@ def judge(exercise: Exercise, load: Callable[[], Answer], generator: np.random.G
         flags,
         location=location,
         shows_line=exercise.shows_line,
-        is_all_or_nothing=exercise.kind in ("rule", "find the bug"),
+        partial=partial_credit(passed, weights, report, location) if weights is not None else None,
+        is_forward_wrong=is_forward_wrong,
     )
 
 

@@ -2,14 +2,15 @@
 
 import copy
 import textwrap
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from minimtvc.course.exercises import starters
+from minimtvc.course.exercises.credit import work_in
 from minimtvc.course.exercises.differencing import differentiates_numerically
 from minimtvc.course.exercises.exercise import (
     Answer,
@@ -20,9 +21,8 @@ from minimtvc.course.exercises.exercise import (
 )
 from minimtvc.errors import InputError
 from minimtvc.gradcheck import check
-from minimtvc.gradcheck.locate import locate_backward, locate_forward
-from minimtvc.gradcheck.subject import Subject
-from minimtvc.gradcheck.trees import is_float, leaves
+from minimtvc.gradcheck.debugging import wrong_forward_line
+from minimtvc.trees import is_float, leaves
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -35,6 +35,7 @@ class GradientExercise(Exercise):
     time_axis: int | None = None  # with it, an input named `lengths` counts along that axis
     halves: Sequence[str] = ()  # what the two halves of the output's last axis are, if it has two
     helpers: Sequence[Callable[..., Any]] = ()  # functions that `forward` calls
+    weights: Mapping[str, float] = field(default_factory=dict)  # by input, for partial credit
 
     @property
     def answer_names(self) -> tuple[str, ...]:
@@ -72,6 +73,8 @@ class GradientExercise(Exercise):
         wrt, expected = self._wrt(inputs), self.forward(**copy.deepcopy(inputs))[0]
         shapes = ", ".join(f"{name} {np.shape(inputs[name])}" for name in wrt)
         passed = dict.fromkeys(["forward", *wrt] if self.kind == "practice" else wrt, False)
+        search = partial(wrong_forward_line, lambda: forward(**copy.deepcopy(inputs))[0], expected)
+        result = None
         try:
             result = forward(**copy.deepcopy(inputs))
             if not isinstance(result, tuple) or len(result) != 2:
@@ -80,10 +83,7 @@ class GradientExercise(Exercise):
             if problem := difference(result[0], expected):
                 where = self._where_it_differs(result[0], expected, inputs)
                 feedback = f"The output of forward is wrong. {where}{problem}\nWith {shapes}."
-                search = partial(
-                    locate_forward, lambda: forward(**copy.deepcopy(inputs))[0], expected
-                )
-                return Attempt(passed, feedback, locate=search)
+                return Attempt(passed, feedback, None, search, is_forward_wrong=True)
             if "forward" in passed:
                 passed["forward"] = True
             lengths = inputs.get("lengths") if self.time_axis is not None else None
@@ -101,10 +101,12 @@ class GradientExercise(Exercise):
         except NotImplementedError as error:
             return Attempt(passed, describe_failure(error))
         except (Exception, SystemExit) as error:
-            return Attempt(passed, f"{describe_failure(error)}\nWith {shapes}.")
+            feedback = f"{describe_failure(error)}\nWith {shapes}."
+            if result is None:
+                return Attempt(passed, feedback, None, search, is_forward_wrong=True)
+            return Attempt(passed, feedback)
         passed |= {name: found.verdict == "right" for name, found in report.findings.items()}
-        search = partial(locate_backward, Subject(forward, backward, inputs, wrt), report)
-        return Attempt(passed, f"With {shapes}:", report, search)
+        return Attempt(passed, f"With {shapes}:", report, report.search)
 
     def _where_it_differs(self, found: Any, expected: Any, inputs: dict[str, Any]) -> str:
         """For an output that is a sequence: at which steps, in which rows, in which direction."""
@@ -127,6 +129,9 @@ class GradientExercise(Exercise):
         forward, backward = self.functions(answer)
         output, cache = forward(**self.draw(generator))
         backward(copy.deepcopy(output), cache)  # any d_output of the right shape will do
+
+    def gradient_weights(self) -> Mapping[str, float] | None:
+        return None if self.kind == "rule" else {**work_in(self.forward), **self.weights}
 
     def is_numerical(self, answer: Answer, generator: np.random.Generator) -> bool:
         return differentiates_numerically(*self.functions(answer), self.draw(generator), generator)
@@ -167,6 +172,18 @@ class ValueExercise(Exercise):
 
     def rehearse(self, answer: Answer, generator: np.random.Generator) -> None:
         self.functions(answer)[0](**self.draw(generator))
+
+
+def weighted(exercise: Exercise, weights: Mapping[str, float]) -> Exercise:
+    """With an instructor's weights for some of its gradients."""
+    if not weights:
+        return exercise
+    if not isinstance(exercise, GradientExercise) or exercise.gradient_weights() is None:
+        raise InputError(f"{exercise.name} is all or nothing, so it has no weights.")
+    known = exercise._wrt(exercise.draw(np.random.default_rng(0)))
+    if not all(name in known and 0 < weight < np.inf for name, weight in weights.items()):
+        raise InputError(f"{exercise.name} takes weights above 0, for {', '.join(known)}.")
+    return replace(exercise, weights={**exercise.weights, **weights})
 
 
 def difference(found: Any, expected: Any) -> str | None:

@@ -10,7 +10,7 @@ from numpy.random import Generator
 from minimtvc.backend import Array, Indices
 from minimtvc.course.exercises.keys import arrays, sizes
 from minimtvc.course.exercises.kinds import GradientExercise
-from minimtvc.gradcheck.location import Location
+from minimtvc.debugger.location import Location
 
 RULES = {
     "sum": "Each term of a sum gets the sum's gradient, unchanged.",
@@ -39,7 +39,7 @@ def pointer(rule: str) -> str:
 
 def broken_rule(location: Location) -> str | None:
     """The rule that this slip goes against, where its kind and its line leave no doubt."""
-    line, detail = location.listing[location.line], location.detail.lower()
+    line, detail = location.listing.get(location.line or 0, ""), location.detail.lower()
     if "occurs twice" in detail:
         return "gather"
     if location.slip == "missing_factor":

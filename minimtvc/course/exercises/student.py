@@ -70,10 +70,11 @@ def check(
     result = judge(exercise, _loader(exercise, answer), np.random.default_rng(seed))
     if result.score == 1:
         return result
-    offered, location = list(exercise.hints), result.location
+    # The hints and the rules are about the backward pass.
+    offered, location = [*exercise.hints] * (not result.is_forward_wrong), result.location
     if location is not None:
         line = [] if exercise.shows_line else [str(location.without_kind())]
-        rule = None if exercise.kind == "rule" else broken_rule(location)
+        rule = None if exercise.kind == "rule" or result.is_forward_wrong else broken_rule(location)
         offered = [*line, *filter(None, [location.kind, rule and pointer(rule)]), *offered]
     shown = [f"Hint {k}: {text}" for k, text in enumerate(offered[:hints], start=1)]
     if len(shown) < len(offered):

@@ -13,6 +13,7 @@ from tqdm.auto import tqdm
 
 from minimtvc.course.exercises.catalogue import EXERCISES, find
 from minimtvc.course.exercises.exercise import Exercise
+from minimtvc.course.exercises.kinds import weighted
 from minimtvc.course.exercises.own_cells import OwnCell, is_same_student
 from minimtvc.course.grading.isolation import UNWRITTEN, Job, Mark, mark_in_own_process
 from minimtvc.course.grading.janitor import end_processes_in, scratch_folder
@@ -34,6 +35,7 @@ def grade(
     out: FilePath = "grades",
     *,
     exercises: Mapping[str, float] | None = None,
+    weights: Mapping[str, float] | None = None,
     single: bool = False,
     student: str | None = None,
     depth: int | None = None,
@@ -47,6 +49,7 @@ def grade(
     """Mark every student in a folder or zip, or with `single` the one student whose folder it is.
 
     exercises: points by name or by instructor's file. By default, all that anyone handed in.
+    weights: for partial credit, by exercise and gradient, such as {"layer-norm.x": 4}.
     depth: 1 if each folder is a student's, and 2 if each is a section's. title: for Canvas.
     Writes the marks and the feedback under `out`. Returns the points by student.
     """
@@ -78,6 +81,7 @@ def grade(
         }
         assigned = _assignment(exercises or _handed_in(work, folder))
         asked = [exercise for _, exercise, _ in assigned.values()]
+        shares = _by_exercise(weights or {}, asked)
         if not single:
             if depth is None:
                 _refuse_sections(students, work, asked)
@@ -86,7 +90,8 @@ def grade(
         def mark(pair: tuple[str, str]) -> Mark:
             label, (locator, exercise, _) = pair[0], assigned[pair[1]]
             name = _name_for_the_cell(label, students, work, exercise)
-            return _mark(work[label], exercise, {"exercise": locator, "student": name, **limits})
+            job = {"exercise": locator, "student": name, "weights": shares[exercise.name]}
+            return _mark(work[label], exercise, job | limits)
 
         marks: dict[str, dict[str, Mark]] = {label: {} for label in students}
         pairs = [(label, name) for label in students for name in assigned]
@@ -143,6 +148,20 @@ def _assignment(exercises: Mapping[str, float]) -> dict[str, tuple[str, Exercise
         locator = exercise.name if is_ours else str(Path(source).resolve())
         assigned[exercise.name] = (locator, exercise, points)
     return assigned
+
+
+def _by_exercise(
+    weights: Mapping[str, float], asked: list[Exercise]
+) -> dict[str, dict[str, float]]:
+    found: dict[str, dict[str, float]] = {exercise.name: {} for exercise in asked}
+    for key, weight in weights.items():
+        name, _, gradient = key.partition(".")
+        if name not in found:
+            raise InputError(f"--weight {key}: write EXERCISE.INPUT, for one of {a_few(found)}.")
+        found[name][gradient] = weight
+    for exercise in asked:
+        weighted(exercise, found[exercise.name])  # to refuse a bad one before any work is done
+    return found
 
 
 def _refuse_sections(

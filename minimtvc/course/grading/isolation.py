@@ -23,6 +23,7 @@ class Job(BaseModel):
     seed: int
     seconds: float
     gigabytes: float
+    weights: dict[str, float] = {}  # by gradient
 
 
 class Mark(BaseModel):
@@ -30,6 +31,9 @@ class Mark(BaseModel):
     feedback: str
     flags: tuple[str, ...] = ()
     mistake: str = ""  # in words that are the same for all who made it
+    reason: str = ""  # for partial credit
+    listing: dict[int, str] = {}  # the function that has the wrong line
+    line: int | None = None
 
 
 def mark_in_own_process(job: Job) -> Mark:

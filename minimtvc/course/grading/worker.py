@@ -12,17 +12,18 @@ from minimtvc.course.exercises.answers import load_answer
 from minimtvc.course.exercises.catalogue import find
 from minimtvc.course.exercises.exercise import PACKAGE, Answer, Exercise, describe_failure
 from minimtvc.course.exercises.judging import Result, judge
+from minimtvc.course.exercises.kinds import weighted
 from minimtvc.course.exercises.own_cells import OwnCell, is_same_student
 from minimtvc.course.exercises.rules import broken_rule, pointer
 from minimtvc.course.grading.isolation import UNWRITTEN, Job, Mark
+from minimtvc.debugger.slips import SLIPS
+from minimtvc.debugger.tracing import INSTALLED
 from minimtvc.gradcheck.report import CAUSES
-from minimtvc.gradcheck.slips import SLIPS
-from minimtvc.gradcheck.tracing import INSTALLED
 from minimtvc.seeds import derive_seed
 
 
 def mark(job: Job) -> Mark:
-    exercise = find(job.exercise)
+    exercise = weighted(find(job.exercise), job.weights)
     generator = np.random.default_rng(derive_seed(job.seed, exercise.name))
     try:
         answer = load_answer(job.answer, exercise.wanted_names, job.cells)
@@ -49,8 +50,10 @@ def mark(job: Job) -> Mark:
         )
     result = judge(exercise.for_student(student, job.class_seed), lambda: answer, generator)
     location, notes = result.location, list[str]()
-    if location is not None and exercise.shows_line:
-        rule = broken_rule(location)
+    if not exercise.shows_line:
+        location = None
+    if location is not None:
+        rule = None if result.is_forward_wrong else broken_rule(location)
         notes += filter(None, [location.kind, rule and pointer(rule)])
     feedback = "\n".join([repr(result), *notes])
     return Mark(
@@ -58,6 +61,9 @@ def mark(job: Job) -> Mark:
         feedback=feedback,
         flags=tuple(result.flags),
         mistake=_mistake(result),
+        reason=result.partial.reason if result.partial else "",
+        listing=location.listing if location and location.line else {},
+        line=location.line if location else None,
     )
 
 
@@ -104,7 +110,7 @@ def _mistake(result: Result) -> str:
         return f"It {result.flags[-1]}"
     if "is not written yet" in result.feedback:
         return UNWRITTEN
-    if result.feedback.startswith("The output of forward is wrong"):
+    if result.is_forward_wrong:
         return "The forward pass is wrong"
     if result.location is not None and result.location.slip:
         place = result.location.gradient_of

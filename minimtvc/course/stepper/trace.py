@@ -10,13 +10,13 @@ import numpy as np
 from minimtvc.backend import Array
 from minimtvc.data import Pairs, Vocabulary
 from minimtvc.errors import InputError
-from minimtvc.gradcheck.trees import leaves
 from minimtvc.layers import RNN, BiLSTM, Dropout, Init, Packing, Recurrent, RNNCell
 from minimtvc.layers.attentive_cell import AttentiveCell
 from minimtvc.layers.shares import sum_shares
 from minimtvc.layers.through_time import Unrolled, backprop_through_time, only_through
 from minimtvc.models.seq2seq import Seq2Seq
 from minimtvc.tokens import START
+from minimtvc.trees import leaves
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,6 @@
 """The slips that people make in a line, each as the small edit that would undo it.
 
-Nothing here knows the answer. locate.py tries the edits, and reports only one that works.
+Nothing here knows the answer. search.py tries the edits, and reports only one that works.
 """
 
 import ast
@@ -8,7 +8,7 @@ import itertools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from minimtvc.gradcheck.tracing import HOLE, Site, targets_of, text_with
+from minimtvc.debugger.tracing import HOLE, Site, targets_of, text_with
 
 SLIPS = {
     "missing_factor": "A factor is missing",
@@ -26,6 +26,7 @@ SLIPS = {
     "wrong_operation": "An operation is wrong",
     "overwritten": "It overwrites where it should add",
     "aliased": "Two names stand for one array",
+    "cached": "The forward pass keeps the wrong value",
     "accumulated": "It adds where it should overwrite",
 }
 
@@ -49,6 +50,7 @@ class Value(NamedTuple):
 
 class Scope(NamedTuple):
     values: Sequence[Value]
+    names: Sequence[str]  # of all the variables
     integers: Sequence[str]
     iterables: Sequence[str]
     containers: Sequence[str]  # tuples, dicts and objects
@@ -109,16 +111,6 @@ def _statement_edits(site: Site, scope: Scope) -> Iterator[Edit]:
                 detail += f" Start {name} at zero before the loop."
                 begun = f"{name} = locals().get({name!r}, 0) + ({whole})"
                 yield Edit(begun, "overwritten", detail, 1, line, True)
-        if isinstance(site.node, ATOMS) and isinstance(statement, ast.Assign):
-            detail = f"{name} is {value} itself and no copy, so a change to one changes the other."
-            yield Edit(
-                text_with(statement, {site.node: ast.Name(f"{value}.copy()")}),
-                "aliased",
-                detail,
-                1.3,
-                line,
-                True,
-            )
         if isinstance(target, ast.Subscript):
             array, index = ast.unparse(target.value), ast.unparse(target.slice)
             detail = "An index that occurs twice is counted only once."
@@ -134,12 +126,26 @@ def _statement_edits(site: Site, scope: Scope) -> Iterator[Edit]:
                 for text, slip, _, cost in changes:
                     new = text_with(statement, {node: ast.Name(text)})
                     yield Edit(new, slip, f"The value does not belong at {name}.", cost, line, True)
+        if isinstance(target, ast.Subscript):
+            for node, changes in _node_changes(target.slice, scope):
+                for text, slip, detail, cost in changes:
+                    new = text_with(statement, {node: ast.Name(f"({text})")})
+                    yield Edit(new, slip, detail, cost + 0.2, line, True)
+        for part, other in itertools.product(getattr(target, "elts", ()), scope.names):
+            if ast.unparse(part) == "_":
+                new, detail = text_with(statement, {part: ast.Name(other)}), "It is thrown away."
+                yield Edit(new, "missing_term", detail, 0.9, line, True)
         for a, b in itertools.combinations(getattr(target, "elts", ()), 2):
             detail = f"They are {ast.unparse(a)} and {ast.unparse(b)}."
             yield Edit(text_with(statement, {a: b, b: a}), "swapped", detail, 1.2, line, True)
+    if isinstance(site.node, ATOMS):
+        detail = f"It is {value} itself and no copy, so a change to one changes the other."
+        new = text_with(statement, {site.node: ast.Name(f"{value}.copy()")})
+        yield Edit(new, "aliased", detail, 1.3, line, True)
     call = getattr(statement, "value", None)
-    if isinstance(call, ast.Tuple) and site.node is call.elts[0]:  # its entries are separate sites
-        for a, b in itertools.combinations(call.elts, 2):
+    for group in ast.walk(statement):  # a tuple's entries are separate sites
+        entries = group.elts if isinstance(group, ast.Tuple) else []
+        for a, b in itertools.combinations(entries * (entries[:1] == [site.node]), 2):
             yield Edit(
                 text_with(statement, {a: b, b: a}),
                 "swapped",
@@ -160,7 +166,9 @@ def _statement_edits(site: Site, scope: Scope) -> Iterator[Edit]:
 def _node_changes(root: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, list[Change]]]:
     products: list[Any] = [node for node in ast.walk(root) if _is_product(node)]
     inner_factors = {side for node in products for side in (node.left, node.right)}
-    for node in (node for node in ast.walk(root) if isinstance(node, ast.expr)):
+    texts = [node for node in ast.walk(root) if isinstance(node, ast.JoinedStr)]
+    within_text = {part for text in texts for part in ast.walk(text)}
+    for node in (n for n in ast.walk(root) if isinstance(n, ast.expr) and n not in within_text):
         changes = list(_small_changes(node))
         if value := scope.describe(node):
             changes += _array_changes(node, value, scope)
@@ -177,19 +185,32 @@ def _node_changes(root: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, list
         if isinstance(node, ast.Name) and node.id in scope.integers:
             changes += [
                 (rewritten, "wrong_value", f"Look again at {node.id}.", 1)
-                for rewritten in scope.integers
+                for other in scope.integers
+                if other != node.id
+                for rewritten in (other, f"{node.id} * {other}")
             ]
         elif isinstance(node, ast.Call) and ast.unparse(node.func) == "range":
             changes += [(rewritten, "wrong_value", "", 1.2) for rewritten in scope.iterables]
         elif isinstance(node, ast.Constant) and type(node.value) in (int, float):
             changes += [
                 (rewritten, "wrong_value", f"Look again at the {node.value!r}.", 1.3)
-                for rewritten in ("0", "1", "2", "-np.inf")
+                for rewritten in (
+                    "0",
+                    "1",
+                    "2",
+                    "-np.inf",
+                    *(f"{k} * {node.value!r}" for k in (2, 3, 0.5)),
+                )
             ]
         elif isinstance(node, ast.Name) and node.id in scope.iterables:
             changes.append((f"{node.id}[::-1]", "wrong_order", f"Look again at {node.id}.", 0.9))
-        elif isinstance(node, ast.Name):  # such as one direction's cache for the other's
-            alike = (other for other in scope.containers if node.id in scope.containers)
+        if isinstance(node, ast.Name):  # such as one direction's cache for the other's
+            alike = (
+                n
+                for kind in (scope.containers, scope.indices, scope.iterables)
+                if node.id in kind
+                for n in kind
+            )
             changes += [(other, "wrong_value", f"Look again at {node.id}.", 1) for other in alike]
         yield node, changes
         if isinstance(node, ast.Subscript):
@@ -255,6 +276,12 @@ def _call_changes(node: ast.Call) -> Iterator[Change]:
             if ast.unparse(argument).lstrip("-").isdecimal():
                 for axis in (0, 1, 2, -1):
                     yield text_with(node, {argument: ast.Constant(axis)}), "wrong_axis", "", 1
+        for keep in (True, False):
+            rest = [keyword for keyword in node.keywords if keyword.arg != "keepdims"]
+            kept = ast.Call(
+                node.func, node.args, [*rest, ast.keyword("keepdims", ast.Constant(keep))]
+            )
+            yield ast.unparse(kept), "wrong_axis", "Should the summed axis be kept?", 1
         if not node.keywords:
             for keywords in ("axis=0", "axis=-1, keepdims=True", "axis=0, keepdims=True"):
                 opened = ast.unparse(node)[:-1] + ", " * bool(node.args)
@@ -305,6 +332,7 @@ def _index_changes(index: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, li
                 yield from _index_changes(bound, scope)
         else:
             near = [f"{text} + 1", f"{text} - 1", "0", "-1", "1", f"-1 - ({text})", *scope.integers]
+            near += [f"{k} * {text}" for k in (2, *scope.integers) if k != text]
             yield (
                 node,
                 [
@@ -330,6 +358,8 @@ def _array_changes(node: ast.expr, value: Value, scope: Scope) -> Iterator[Chang
         detail = f"Look again at {value.text}."
         yield f"{text}.swapaxes(-1, -2)", "transposed", detail, 1
         yield f"{text}[::-1]", "wrong_order", detail, 1.5
+        for axis in range(len(value.shape) - 2):
+            yield f"{text}.swapaxes({axis}, {axis + 1})", "transposed", detail, 1.2
     if isinstance(node, ast.Subscript):
         for axis in (0, 1):
             yield (
@@ -338,6 +368,7 @@ def _array_changes(node: ast.expr, value: Value, scope: Scope) -> Iterator[Chang
                 f"{value.text} is one term of a sum.",
                 1.5,
             )
+    yield f"{text}[..., None]", "wrong_axis", f"{value.text} needs an axis to be copied along.", 1.2
     yield f"-{text}", "wrong_operation", "Check its sign.", 1.9
     yield f"0 * {text}", "extra_term", f"Look again at {value.text}.", 1.6
     if not value.is_gradient:
@@ -353,6 +384,14 @@ def _array_changes(node: ast.expr, value: Value, scope: Scope) -> Iterator[Chang
     for pattern in scope.calls:
         detail = f"{value.text} must go through {pattern.partition('(')[0]}."
         yield pattern.format(text), "wrong_operation", detail, 1.4
+        if isinstance(node, ast.Call) and node.args:
+            for call in (pattern, "np.tanh({})"):
+                yield (
+                    call.format(ast.unparse(node.args[0])),
+                    "wrong_operation",
+                    f"Is {ast.unparse(node.func)} right here?",
+                    1.2,
+                )
         if isinstance(node, ast.Subscript):
             yield (
                 pattern.format(ast.unparse(node.value)),

@@ -6,6 +6,7 @@ with r is the same number.
 """
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -13,28 +14,29 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from minimtvc.backend import Array
-from minimtvc.gradcheck.tracing import Function, Tap, running, with_forward_taps
+from minimtvc.debugger.tracing import Function, Tap, running, with_forward_taps
 
 STEP = 1e-7
 TOLERANCE = 2e-5
-MAX_VALUES = 3000  # each costs one forward pass
-
-
-class Untraceable(Exception):
-    """The code cannot be followed line by line, or that would take too long."""
+WORK = 3_000_000  # in values. Each fingerprint costs one forward pass
 
 
 class Mark(NamedTuple):
-    """An array, reduced to its size and its product with the direction for that size."""
+    """An array, reduced to its shape and its product with the direction for its size."""
 
-    size: int
+    shape: tuple[int, ...]
     product: float
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
 
 
 class Fingerprint(NamedTuple):
     product: float
     text: str  # the forward value
     line: int
+    function: Function
     is_whole: bool  # False: the share of one of its uses
 
 
@@ -50,7 +52,7 @@ def is_real(value: Any) -> bool:
 
 
 def mark(value: Array) -> Mark:
-    return Mark(value.size, float(value.ravel() @ direction(value.size)))
+    return Mark(value.shape, float(np.nan_to_num(value.ravel() @ direction(value.size), nan=1e99)))
 
 
 def are_close(a: float, b: Any) -> Any:
@@ -59,9 +61,16 @@ def are_close(a: float, b: Any) -> Any:
 
 class Fingerprints:
     def __init__(
-        self, functions: list[Function], loss: Callable[[], float], sizes: set[int]
+        self,
+        functions: list[Function],
+        loss: Callable[[], float],
+        sizes: set[int],
+        idle: set[tuple[Function, int]],
     ) -> None:
-        """loss: runs the forward pass. sizes: of the arrays that will be looked up."""
+        """loss: runs the forward pass. sizes: of the arrays that will be looked up.
+
+        idle: the lines that the output does not depend on.
+        """
         codes, taps = with_forward_taps(functions)
         seen: list[tuple[int, Array]] = []
         calls = chosen = 0
@@ -84,33 +93,45 @@ class Fingerprints:
 
         with running(codes, record):
             base = loss()
+        self.values = {mark(value) for _, value in seen if value is not None}
         wanted = [
             (number, (k, count))
             for number, (tap, value) in enumerate(seen)
+            if (taps[tap].function, taps[tap].line) not in idle
             for count in _block_counts(value, taps[tap], sizes)
             for k in range(count)
         ]
-        if len(wanted) > MAX_VALUES:
-            raise Untraceable
+        wanted = wanted[-(WORK // (len(seen) + 100)) :]  # the backward pass meets these first
         by_value = defaultdict(list)
         with running(codes, nudge):
             for chosen, block in wanted:
                 (tap, value), calls = seen[chosen], 0
-                found, part = Fingerprint((loss() - base) / STEP, *taps[tap]), _block(value, *block)
+                try:
+                    found = Fingerprint((loss() - base) / STEP, *taps[tap])
+                except ValueError:  # as for probabilities that no longer sum to 1
+                    continue
+                part = _block(value, *block)
                 if block[1] > 1:
                     found = found._replace(text=f"block {block[0] + 1} of {found.text}")
-                by_value[part.size, part.tobytes()].append(found)
-        self.by_size: dict[int, list[Fingerprint]] = defaultdict(list)
-        for (size, _), own in by_value.items():
-            self.by_size[size] += [*own, *_sums_of_uses(own)]
-        self.products = {n: np.array([f.product for f in own]) for n, own in self.by_size.items()}
+                by_value[_squeezed(part.shape), part.tobytes()].append(found)
+        self.by_shape: dict[tuple[int, ...], list[Fingerprint]] = defaultdict(list)
+        for (shape, _), found_there in by_value.items():
+            self.by_shape[shape] += [*found_there, *_sums_of_uses(found_there)]
+        self.products = {s: np.array([f.product for f in fs]) for s, fs in self.by_shape.items()}
 
     def find(self, mark: Mark) -> list[Fingerprint]:
         """The forward values of which this is the gradient, or one use's share of it."""
-        if abs(mark.product) < 1e-5 or mark.size not in self.products:
+        if abs(mark.product) < 1e-5 or (shape := _squeezed(mark.shape)) not in self.products:
             return []
-        close = np.flatnonzero(are_close(mark.product, self.products[mark.size]))
-        return [self.by_size[mark.size][k] for k in close]
+        close = np.flatnonzero(are_close(mark.product, self.products[shape]))
+        return [self.by_shape[shape][k] for k in close]
+
+    def has(self, name: str, like: Mark) -> bool:
+        return any(found.text == name for found in self.by_shape[_squeezed(like.shape)])
+
+
+def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
+    return tuple(length for length in shape if length != 1)
 
 
 def _block_counts(value: Array | None, tap: Tap, sizes: set[int]) -> list[int]:
@@ -128,12 +149,12 @@ def _block(value: Array, k: int, count: int) -> Array:
 
 def _sums_of_uses(taps: list[Fingerprint]) -> list[Fingerprint]:
     """One value's gradient from all its uses, and from all but one, which is what a carry holds."""
-    uses = [own for own in taps if not own.is_whole]
+    uses = [tap for tap in taps if not tap.is_whole]
     if len(uses) < 2:
         return []
     # A value that is kept in a list or an array has no one tap that all its uses come through.
     total = uses[0]._replace(product=sum(use.product for use in uses), is_whole=True)
-    wholes = [total, *(own for own in taps if own.is_whole)]
+    wholes = [total, *(tap for tap in taps if tap.is_whole)]
     return [total] + [
         use._replace(product=whole.product - use.product)
         for whole in wholes[:3]

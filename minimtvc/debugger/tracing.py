@@ -2,13 +2,16 @@
 
 import ast
 import builtins
+import functools
 import gc
+import inspect
 import linecache
+import re
 import sys
 import sysconfig
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from types import CodeType, FrameType, FunctionType
@@ -16,6 +19,7 @@ from typing import Any, NamedTuple
 
 HOOK = "_minimtvc_hook"
 HOLE = "_minimtvc_hole"
+TICK = "_minimtvc_tick"
 PACKAGE = Path(__file__).parents[1]
 INSTALLED = [Path(sysconfig.get_path(name)) for name in ("stdlib", "purelib", "platlib")]
 
@@ -27,6 +31,13 @@ class Function:
     file: str
     lines: list[str]  # of that file or cell
 
+    @property
+    def outside(self) -> list[Any]:
+        """The globals and the variables of enclosing functions that it names."""
+        found = inspect.getclosurevars(self.live)
+        return [*found.globals.values(), *found.nonlocals.values()]
+
+    @functools.lru_cache(maxsize=8)  # noqa: B019 (a search runs one text many times)
     def compiled(self, text: str) -> CodeType:
         """The code of another `def` for this function, which may use the same closure."""
         free = self.live.__code__.co_freevars
@@ -88,21 +99,29 @@ def _parsed(live: FunctionType) -> Function | None:
     node: Any
     for node in ast.walk(ast.parse("".join(lines))):
         is_named = isinstance(node, ast.FunctionDef) and node.name == code.co_name
-        if (
-            is_named
-            and min(start.lineno for start in (node, *node.decorator_list)) == code.co_firstlineno
-        ):
+        if is_named and [*node.decorator_list, node][0].lineno == code.co_firstlineno:
             node.decorator_list = []
             node.body = node.body[ast.get_docstring(node) is not None :] or node.body
+            owner = ["", *code.co_qualname.split(".")][-2].lstrip("_")
+            for part in list(ast.walk(node)):
+                if isinstance(part, ast.For | ast.While):  # an edit may make a loop endless
+                    part.body.insert(0, ast.parse(f"{TICK}()").body[0])
+                elif isinstance(part, ast.Attribute) and re.fullmatch("__.*(?<!__)", part.attr):
+                    part.attr = f"_{owner}{part.attr}"  # as Python names it within a class
             return Function(live, node, code.co_filename, lines)
     return None
 
 
 @contextmanager
-def running(codes: Mapping[Function, CodeType], hook: Any = None) -> Iterator[None]:
-    """Within this, the functions have other code, and that code can call the hook."""
+def running(
+    codes: Mapping[Function, CodeType], hook: Any = None, turns: int = 10**9
+) -> Iterator[None]:
+    """Within this, the functions have other code, and that code can call the hook.
+
+    turns: of all their loops together, after which they raise an error.
+    """
     before = {function: function.live.__code__ for function in codes}
-    vars(builtins)[HOOK] = hook
+    vars(builtins).update({HOOK: hook, TICK: iter(range(turns)).__next__})
     try:
         for function, code in codes.items():
             function.live.__code__ = code
@@ -110,7 +129,7 @@ def running(codes: Mapping[Function, CodeType], hook: Any = None) -> Iterator[No
     finally:
         for function, code in before.items():
             function.live.__code__ = code
-        vars(builtins).pop(HOOK, None)
+        del vars(builtins)[HOOK], vars(builtins)[TICK]
 
 
 def places(root: ast.AST) -> Iterator[tuple[Any, Callable[[Any], None]]]:
@@ -137,25 +156,23 @@ def text_with(root: ast.AST, changes: Mapping[Any, Any]) -> str:
             put(node)
 
 
-def _hooked(number: int, node: ast.expr, *more: ast.expr) -> ast.Call:
-    return ast.Call(ast.Name(HOOK), [ast.Constant(number), *more, node], [])
-
-
 class Tap(NamedTuple):
     """A place in the forward pass at which a value is made, or is used."""
 
     text: str
     line: int
+    function: Function
     is_whole: bool  # all later uses of the value come through here
 
 
 def with_forward_taps(functions: list[Function]) -> tuple[dict[Function, CodeType], list[Tap]]:
     """Pass every value through `hook(tap number, value)`."""
     taps: list[Tap] = []
+    tapping: Function
 
     def tapped(node: ast.expr, text: str, line: int, is_whole: bool) -> ast.Call:
-        taps.append(Tap(text, line, is_whole))
-        return _hooked(len(taps) - 1, node)
+        taps.append(Tap(text, line, tapping, is_whole))
+        return ast.Call(ast.Name(HOOK), [ast.Constant(len(taps) - 1), node], [])
 
     def rebound(names: list[str], line: int) -> list[ast.stmt]:
         return [
@@ -194,10 +211,10 @@ def with_forward_taps(functions: list[Function]) -> tuple[dict[Function, CodeTyp
             return node
 
     codes = {}
-    for function in functions:
-        fresh = _parsed(function.live)
+    for tapping in functions:
+        fresh = _parsed(tapping.live)
         assert fresh is not None
-        codes[function] = function.compiled(ast.unparse(Tapper(function).visit(fresh.node)))
+        codes[tapping] = tapping.compiled(ast.unparse(Tapper(tapping).visit(fresh.node)))
     return codes, taps
 
 
@@ -234,21 +251,62 @@ class Site:
     @property
     def is_copy(self) -> bool:
         """It only gives a value another name."""
-        is_assigned = isinstance(self.statement, ast.Assign) and self.name.isidentifier()
-        return is_assigned and isinstance(self.node, _USES)
+        return (
+            isinstance(self.node, _USES)
+            and not isinstance(self.statement, ast.AugAssign | ast.For)
+            and not self.is_in_place
+        )
+
+    @functools.cached_property
+    def changed(self) -> ast.expr | None:
+        """Changed in place: `d_x` for `d_x += y`, `d_x[ids] -= 1` and `np.add.at(d_x, ...)`."""
+        statement, call = self.statement, getattr(self.statement, "value", None)
+        if isinstance(statement, ast.Expr) and ast.unparse(call).startswith("np.add.at("):  # type: ignore[arg-type]
+            return call.args[0]  # type: ignore[union-attr, no-any-return]
+        target = next(iter(targets_of(statement)), None)
+        is_number = isinstance(self.node, ast.Constant)
+        if isinstance(target, ast.Subscript) and is_number and isinstance(target.value, ast.Name):
+            return target.value
+        return target if isinstance(statement, ast.AugAssign) else None
+
+    @property
+    def is_in_place(self) -> bool:
+        return self.changed is not None
 
 
 def with_sites(functions: list[Function]) -> tuple[dict[Function, CodeType], list[Site]]:
-    """Pass each statement's values through `hook(site number, local variables, value)`."""
-    sites: list[Site] = []
-    codes = {}
-    for function in functions:
-        found = list(_sites(function, function.node, ()))
-        variables = ast.Call(ast.Name("locals"), [], [])
-        hooks = {s.node: _hooked(len(sites) + k, s.node, variables) for k, s in enumerate(found)}
-        codes[function] = function.compiled(text_with(function.node, hooks))
-        sites += found
-    return codes, sites
+    sites = [site for function in functions for site in _sites(function, function.node, ())]
+    numbers = {site: number for number, site in enumerate(sites)}
+    texts = {
+        f: hooked_text(f, {s: k for s, k in numbers.items() if s.function is f}) for f in functions
+    }
+    return {function: function.compiled(text) for function, text in texts.items()}, sites
+
+
+@functools.lru_cache(maxsize=2)
+def one_hooked_text(site: Site) -> str:
+    return hooked_text(site.function, {site: 0})
+
+
+def hooked_text(function: Function, numbers: Mapping[Site, int]) -> str:
+    """Its source, in which each of these sites calls `hook(step, number, value)`.
+
+    The steps are "begin" with the local variables, "value", and "changed" for work in place.
+    """
+
+    def call(step: str, *arguments: ast.expr) -> ast.Call:
+        return ast.Call(ast.Name(HOOK), [ast.Constant(step), *arguments], [])
+
+    changes: dict[ast.AST, ast.AST] = {}
+    for site, number in numbers.items():
+        begun = call("begin", ast.Constant(number), ast.Call(ast.Name("locals"), [], []))
+        changes[site.node] = call("value", begun, site.node)
+        if (target := site.changed) is not None:
+            after: ast.stmt = ast.Expr(call("changed", ast.Constant(number), target))
+            if isinstance(site.statement, ast.AugAssign):  # a number cannot be changed in place
+                after = ast.Assign([target], after.value, lineno=0)  # type: ignore[attr-defined]
+            changes[site.statement] = ast.If(ast.Constant(1), [site.statement, after], [])
+    return text_with(function.node, changes)
 
 
 def _sites(function: Function, block: ast.AST, loops: tuple[str, ...]) -> Iterator[Site]:
@@ -274,6 +332,35 @@ def _values(statement: ast.stmt, node: Any, target: Any) -> Iterator[tuple[ast.e
             yield from _values(statement, value, target.elts[k] if paired else target)
     elif isinstance(statement, ast.Expr) and isinstance(node, ast.Call):
         if node.args and not isinstance(node.args[-1], ast.Starred):  # as in d_xs.append(value)
-            yield node.args[-1], f"the value given to {ast.unparse(node.func)}"
+            for value in getattr(node.args[-1], "elts", node.args[-1:]):
+                if isinstance(value, ast.Dict) or ast.unparse(value).startswith("dict("):
+                    yield from _values(ast.Pass(), value, None)
+                else:
+                    yield value, f"the value given to {ast.unparse(node.func)}"
+    elif isinstance(node, ast.Call) and ast.unparse(node.func) == "dict" and node.keywords:
+        yield from ((entry.value, f"the entry {entry.arg!r}") for entry in node.keywords)
     elif node is not None:
         yield node, ast.unparse(target) if target else "the result"
+
+
+@contextmanager
+def without_small_constants(call: Callable[[], object]) -> Iterator[None]:
+    """Within this, each number from 0 to 1e-5 that the call's functions name is 0."""
+
+    def zeroed(values: Iterable[Any]) -> tuple[Any, ...]:
+        return tuple(0.0 if type(x) is float and 0 < x <= 1e-5 else x for x in values)
+
+    functions = functions_run_by(call)
+    codes = {
+        f: f.live.__code__.replace(co_consts=zeroed(f.live.__code__.co_consts)) for f in functions
+    }
+    with running(codes), ExitStack() as undoing:
+        for live in (function.live for function in functions):
+            named = {
+                n: live.__globals__[n] for n in live.__code__.co_names if n in live.__globals__
+            }
+            undoing.callback(live.__globals__.update, named)
+            undoing.callback(setattr, live, "__defaults__", live.__defaults__)
+            live.__globals__.update(zip(named, zeroed(named.values()), strict=True))
+            live.__defaults__ = live.__defaults__ and zeroed(live.__defaults__)
+        yield

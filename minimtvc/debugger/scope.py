@@ -10,9 +10,9 @@ from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from minimtvc.gradcheck.slips import ATOMS, Scope, Value
-from minimtvc.gradcheck.tracing import Site
-from minimtvc.gradcheck.trees import is_integer_array, map_leaves
+from minimtvc.debugger.slips import ATOMS, Scope, Value
+from minimtvc.debugger.tracing import Site
+from minimtvc.trees import is_integer_array, map_leaves
 
 MAX_VALUES = 40
 
@@ -94,6 +94,7 @@ def scope_of(site: Site, moments: list[tuple[Snapshot, Snapshot]]) -> Scope:
             values.setdefault((value.shape, content), value)
     return Scope(
         values=list(values.values())[:MAX_VALUES],
+        names=list(variables),
         integers=[name for name, held in variables.items() if type(held) is int],
         iterables=[name for name, held in variables.items() if isinstance(held, range | list)],
         indices=[

@@ -1,0 +1,175 @@
+"""Backward passes as people write them: nothing false is said, and little glue is needed."""
+
+import inspect
+
+import numpy as np
+import pytest
+
+from minimtvc.gradcheck import check
+
+DRAW = np.random.default_rng(0).normal
+X, W, B, Y = DRAW(size=(5, 3)), DRAW(size=(3, 4)), DRAW(size=4), np.array([0, 3, 1, 1, 2])
+
+
+def line_with(function, text):
+    lines, first = inspect.getsourcelines(function)
+    (index,) = [k for k, line in enumerate(lines) if text in line and "line_with" not in line]
+    return first + index
+
+
+def affine(x, w, b):
+    return x @ w + b, (x, w)
+
+
+@pytest.mark.parametrize(
+    "arranged",
+    [
+        lambda dx, dw, db: (dx, dw, db),
+        lambda dx, dw, db: [db, dw, dx],
+        lambda dx, dw, db: {"dx": dx, "dw": dw, "db": db},
+        lambda dx, dw, db: (dx, {"grad_w": dw, "b_grad": db}),
+    ],
+)
+def test_gradients_come_in_order_or_under_any_usual_name(arranged):
+    def backward(d, cache, sign=1):
+        return arranged(d @ cache[1].T, sign * cache[0].T @ d, d.sum(0))
+
+    assert check(affine, backward, (X, W, B)).ok
+    assert check(affine, lambda d, cache: backward(d, cache, -1), (X, W, B)).failed == ["w"]
+
+
+def test_parameters_may_be_in_dicts_and_lists():
+    def forward(x, layers):
+        return x @ layers[0]["W"] + layers[0]["b"], x
+
+    def backward(d, x):
+        return {"layers": [{"W": x.T @ d, "b": d.mean(0)}], "x": d @ W.T}
+
+    report = check(forward, backward, {"x": X, "layers": [{"W": W, "b": B}]})
+    assert report.failed == ["layers.0.b"] and report.line == line_with(backward, "mean")
+
+
+def loss_and_gradients(x, epsilon=0.0, is_right=True):
+    p = np.exp(x @ W) / np.exp(x @ W).sum(axis=1, keepdims=True)
+    loss = -np.log(p[range(5), Y] + epsilon).mean()
+    d_scores = p.copy()
+    d_scores[range(5), Y] -= 1
+    d_scores /= 5
+    d_W = x.T @ (d_scores if is_right else p)
+    return loss, d_scores @ W.T, d_W
+
+
+def test_one_function_may_give_the_loss_and_read_its_weights_from_outside():
+    before = W.copy()
+    assert check(loss_and_gradients, {"x": X, "W": W}).ok
+    report = check(loss_and_gradients, {"x": X, "W": W, "is_right": False})
+    assert report.failed == ["W"] and report.line == line_with(loss_and_gradients, "d_W =")
+    assert "Multiplied" not in repr(report) and np.array_equal(W, before)
+
+
+class Dense:
+    def __init__(self, slope=1):
+        self.W, self.__slope = W.copy(), slope
+
+    def forward(self, x):
+        self.x, self.y = x, np.tanh(x @ self.W)
+        return self.y
+
+    def backward(self, d_y):
+        d_z = d_y * (1 - self.y ** (1 + self.__slope))
+        self.dW = self.x.T @ d_z
+        d_x = d_z @ self.W.T
+        self.W -= 0.1 * self.dW
+        return d_x
+
+
+def test_any_object_with_a_forward_and_a_backward_even_if_it_learns():
+    layer = Dense()
+    report = check(layer, X)
+    assert report.ok and set(report.findings) == {"x", "W"} and np.array_equal(layer.W, W)
+    assert check(Dense(slope=0), X).line == line_with(Dense, "d_z = ")
+
+
+def test_float32_and_a_tiny_constant_are_no_mistakes_and_hide_none():
+    def forward(x):
+        h = np.tanh(x.astype(np.float32) @ W.astype(np.float32))
+        return h, h
+
+    assert check(forward, lambda d, h: (d * (1 - h * h)) @ W.T, {"x": X}).ok
+    assert check(forward, lambda d, h: (d * (1 - h)) @ W.T, {"x": X}).failed == ["x"]
+
+    def guarded(x):
+        p = np.exp(x) / np.exp(x).sum()
+        return -np.log(p[0] + 1e-7), p - np.eye(len(x))[0]
+
+    assert "tiny constant" in repr(check(guarded, {"x": 3 * B})) and check(guarded, {"x": 3 * B}).ok
+
+
+def test_a_line_that_raises_gets_its_shapes_and_its_slip():
+    def backward(d, cache):
+        x, w = cache
+        d_x = d @ w
+        return d_x, x.T @ d, d.sum(0)
+
+    report = check(affine, backward, (X, W, B))
+    text = " ".join(repr(report).split())
+    assert report.line == line_with(backward, "d_x = ") and report.location.slip == "transposed"
+    assert "d is (5, 4), w is (3, 4)" in text and "d_x must be (5, 3)" in text
+
+
+def recurrent(x, w):
+    h, tape = np.ones(3), []
+    for x_t in x:
+        h = np.tanh(x_t + w @ h)
+        tape.append((h, h))
+    return h, (tape, w)
+
+
+def test_a_value_that_is_cached_after_its_update_is_blamed_on_the_cache():
+    def backward(d_h, cache):
+        (tape, w), d_w = cache, 0
+        for h_previous, h in tape[::-1]:
+            d_z = d_h * (1 - h**2)
+            d_w, d_h = d_w + np.outer(d_z, h_previous), d_z @ w
+        return {"w": d_w}
+
+    location = check(recurrent, backward, (X, W[:, :3] / 2), wrt=["w"]).location
+    assert location.line == line_with(recurrent, "append") and location.slip == "cached"
+
+
+def test_two_mistakes_get_a_line_each():
+    def backward(d, cache):
+        x, w = cache
+        d_w = -x.T @ d
+        d_b = d.mean(0)
+        return d @ w.T, d_w, d_b
+
+    first = check(affine, backward, (X, W, B)).location
+    lines = {first.line, *(other.line for other in first.others)}
+    assert lines == {line_with(backward, "d_w ="), line_with(backward, "d_b =")}
+    assert not first.mends_all and first.right_lines == ()
+
+
+def test_what_no_fingerprint_can_clear_is_listed_and_not_blamed():
+    def backward(d, x):
+        slope = np.exp(x) * x**3
+        d_x = d * slope
+        return d_x
+
+    report = check(lambda x: (np.sin(x), x), backward, {"x": X})
+    assert report.line is None
+    assert [quote.text[:5] for quote in report.location.left] == ["slope", "d_x ="]
+
+
+def test_an_edit_that_loops_for_ever_or_writes_on_a_global_does_no_harm():
+    seen = {"W": W.copy()}
+
+    def backward(d, x):
+        weights, gradients, k = seen, {}, 0
+        while k != 4:
+            k = k + 1
+        gradients["W"] = np.sin(x.T @ d) * weights["W"].size
+        return gradients
+
+    assert check(lambda x, W: (x @ W, x), backward, (X, W), wrt=["W"]).failed == ["W"]
+    assert np.array_equal(seen["W"], W)
