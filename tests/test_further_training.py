@@ -11,9 +11,11 @@ import minimtvc
 from minimtvc import InputError
 from minimtvc.data import Dataset, Features, Pairs, Sequences, Vocabulary, tokenize
 from minimtvc.data.sentence_clips import SentenceClips
+from minimtvc.decoding.hypothesis import allowed_words
 from minimtvc.evaluation import Scorer
 from minimtvc.evaluation.reward import CiderReward
 from minimtvc.gradcheck import check
+from minimtvc.layers.softmax import log_softmax
 from minimtvc.models.self_critical import Rewarded, SelfCritical, advantages_of
 from minimtvc.seeds import derive_seed
 from minimtvc.video import clip_weights
@@ -76,17 +78,21 @@ def test_the_reward_is_the_scorers_cider_d(world):
 
 
 def test_the_weighted_loss_has_the_gradient_of_the_expected_reward():
-    """With every sentence of two words listed, the expectation is a plain sum."""
-    graph, sentences = tiny_model().tasks["captioning"], list(itertools.product(range(7), repeat=2))
-    rewards, frames = np.random.default_rng(0).normal(size=49), np.ones((3, 4))
+    """With every sentence of two words that can be drawn listed, the expectation is a plain sum."""
+    graph, sentences = (
+        tiny_model().tasks["captioning"],
+        [*itertools.product([2, 4, 5, 6], repeat=2)],
+    )
+    rewards, frames = np.random.default_rng(0).normal(size=16), np.ones((3, 4))
     batch, bias = (
-        Pairs(Sequences.of([frames] * 49), Sequences.of(sentences)),
+        Pairs(Sequences.of([frames] * 16), Sequences.of(sentences)),
         graph.decoder.output.b,
     )
 
     def forward(b):
         bias.value = b
-        log_p = graph.forward(batch)[1].decoder.loss.log_probabilities.reshape(2, 49, 7)
+        log_p = graph.forward(batch)[1].decoder.loss.log_probabilities.reshape(32, 7)
+        log_p = log_softmax(allowed_words(log_p, step=1)).reshape(2, 16, 7)
         p = np.exp([log_p[0, k, v] + log_p[1, k, w] for k, (v, w) in enumerate(sentences)])
         return p @ rewards, (b, p)
 
@@ -95,7 +101,7 @@ def test_the_weighted_loss_has_the_gradient_of_the_expected_reward():
         critic.zero_grad()
         critic.backward(d_reward, critic.forward(Rewarded(batch, p * (rewards - 3)))[1])
         return {
-            "b": -2 * 49 * bias.grad
+            "b": -2 * 16 * bias.grad
         }  # the loss is a mean over the words, and has the other sign
 
     assert check(forward, backward, {"b": bias.value.copy()}, locate=False).ok

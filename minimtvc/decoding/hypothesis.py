@@ -7,7 +7,7 @@ import numpy as np
 from minimtvc.backend import Array, Indices
 from minimtvc.errors import InputError
 from minimtvc.layers.packing import Sequences
-from minimtvc.tokens import END, PAD, START, UNKNOWN
+from minimtvc.tokens import END, NEVER_SAID
 
 
 class Speaker(Protocol):
@@ -56,7 +56,7 @@ def allowed_words(log_probabilities: Array, step: int) -> Array:
     allowed = np.array(log_probabilities)
     if np.isnan(allowed).any():
         raise InputError("The model's probabilities are NaN: check its weights and the features.")
-    allowed[:, [PAD, START, UNKNOWN]] = -np.inf
+    allowed[:, NEVER_SAID] = -np.inf
     if step == 0:
         allowed[:, END] = -np.inf
     return allowed

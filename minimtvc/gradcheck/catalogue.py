@@ -11,7 +11,7 @@ from minimtvc.layers.packing import Pairs, Sequences
 from minimtvc.models import Architecture, Model
 from minimtvc.models.multitask import TASKS
 from minimtvc.models.self_critical import Rewarded, SelfCritical
-from minimtvc.tokens import END
+from minimtvc.tokens import END, NEVER_SAID
 
 # At the paper's 0.08 an attention gradient can be 1e-13, which no check can tell from zero.
 INIT_RANGE = 0.8
@@ -80,7 +80,11 @@ def graph_examples(seed: int = 0, **parts: Any) -> dict[str, Example]:
         for task in TASKS:
             arguments = (tiny_batch(task, generator), layers.Dropout(0.25, seed))
             examples[task + suffix] = Example(model.tasks[task], arguments)
-    rewarded = Rewarded(tiny_batch("captioning", generator), generator.normal(size=3))
+    source, target = tiny_batch("captioning", generator)
+    said = Sequences(
+        np.where(np.isin(target.values, NEVER_SAID), END, target.values), target.lengths
+    )
+    rewarded = Rewarded(Pairs(source, said), generator.normal(size=3))
     graph = SelfCritical(Model(TINY, seed=seed, dtype=float, **parts).tasks["captioning"])
     examples["self-critical"] = Example(graph, (rewarded, layers.Dropout(0.25, seed)))
     return examples

@@ -9,12 +9,15 @@ each one is weighted by its advantage, r(s) - baseline.
 import copy
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from minimtvc.backend import Array, Indices, array_module
 from minimtvc.layers import CrossEntropy, Dropout, Layer
 from minimtvc.layers.dropout import NO_DROPOUT
 from minimtvc.layers.packing import Pairs
 from minimtvc.layers.softmax import CrossEntropyCache
 from minimtvc.models.seq2seq import Seq2Seq
+from minimtvc.tokens import NEVER_SAID
 
 
 def advantages_of(rewards: Array) -> Array:
@@ -32,10 +35,11 @@ class WeightedCrossEntropy(CrossEntropy):
     def forward(
         self, logits: Array, targets: Indices, is_real: Array | None = None
     ) -> tuple[Array, CrossEntropyCache]:
-        xp, (_, (log_p, targets, row_weights)) = (
-            array_module(logits),
-            super().forward(logits, targets, is_real),
-        )
+        # The softmax must be the one that the words were drawn from. If not, probability drains
+        # into the words that are never drawn, since no reward can push back.
+        xp, is_said = array_module(logits), ~np.isin(np.arange(logits.shape[1]), NEVER_SAID)
+        drawn_from = xp.where(xp.asarray(is_said), logits, -np.inf)
+        _, (log_p, targets, row_weights) = super().forward(drawn_from, targets, is_real)
         row_weights = row_weights * xp.asarray(self.weights, log_p.dtype)
         loss = -(row_weights * log_p[xp.arange(len(log_p)), targets]).sum()
         # The plain backward pass already multiplies each row by its weight.
