@@ -33,7 +33,7 @@ LEARNING = {
 REWARDING = {
     "mixing.sentences": 1,
     "data.min_word_count": 15,
-    "training.steps": 2000,
+    "training.steps": 1000,
 }
 FRACTION_BITS = 6  # of float16's 10. The others become zeros, which compress to nothing
 
