@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pooch
 
-from minimtvc.corpora import prepare
+from minimtvc.corpora.preparation import prepare
 from minimtvc.data import Dataset
 from minimtvc.errors import InputError, ToolError
 
