@@ -50,12 +50,12 @@ def answer(identifier):
 
 def own_cell(starter):
     """A started file with its backward pass left to torch, which runs the given forward pass."""
-    forward = starter[starter.index("def own_cell") : starter.rindex("def own_cell")]
+    forward = starter[starter.index("def own_") : starter.rindex("def own_")]
     in_torch = re.sub(r"def \w+", "def in_torch", forward).replace("np.split", "torch.chunk")
     in_torch = in_torch.replace("np.", "torch.").replace("axis=", "dim=")
     body = """names = inspect.signature(in_torch).parameters
-    inputs = {name: torch.tensor(cache[name], requires_grad=True) for name in names}
+    inputs = {name: torch.tensor(cache[name], requires_grad=name != 'lengths') for name in names}
     parts = d_output if isinstance(d_output, tuple) else [d_output]
     torch.autograd.backward(in_torch(**inputs)[0], [torch.tensor(part) for part in parts])
-    return {name: tensor.grad.numpy() for name, tensor in inputs.items()}"""
+    return {name: tensor.grad.numpy() for name, tensor in inputs.items() if name != 'lengths'}"""
     return f"import inspect, torch\n{in_torch}{starter.replace('raise NotImplementedError', body)}"

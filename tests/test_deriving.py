@@ -14,7 +14,8 @@ from minimtvc import InputError
 from minimtvc.course import exercises
 from minimtvc.course.derivation import derive
 from minimtvc.course.exercises.catalogue import EXERCISES
-from minimtvc.course.exercises.own_cells import Recipe, is_same_student
+from minimtvc.course.exercises.own import is_same_student
+from minimtvc.course.exercises.own_cells import CellRecipe
 from minimtvc.course.exercises.rules import RULES
 from minimtvc.gradcheck import check_layer
 from minimtvc.gradcheck.catalogue import TINY, tiny_batch
@@ -84,7 +85,8 @@ def verdicts(*lines):
         (0, "-d_y * z", "wrong", "The sign is wrong"),
         (0, "d_y * zz", "wrong", "NameError"),
         (0, "None", "wrong", "rule-product"),
-        (1, "d_y * h", "wrong", "rule-used-twice"),
+        (1, "d_y * h", "wrong", "A term is missing: the one that comes back from `h = np.tanh(z)`"),
+        (1, "d_y", "wrong", "rule-used-twice"),
         (2, "d_z", "wrong", "rule-broadcast"),
         (2, "d_z.mean(axis=0)", "wrong", "0.5 times"),
     ],
@@ -114,7 +116,11 @@ def test_each_worksheet_begins_blank_and_its_folded_lines_are_right(number, coun
     for k in places:
         text = cells[k].source.replace("\nderive(", "\nresult = derive(")
         answers = dict(re.findall(r"(?m)^(d_\w+) = (.*)", cells[k + 1].source))
-        blank = [line for line in run(text, **names)["result"].lines if line.verdict != "right"]
+        blank = [
+            line
+            for line in run(text, **names)["result"].lines
+            if line.verdict not in ("right", "step")
+        ]
         assert [(line.name, line.verdict) for line in blank] == [
             (line, "blank") for line in answers
         ]
@@ -125,7 +131,7 @@ def test_each_worksheet_begins_blank_and_its_folded_lines_are_right(number, coun
 
 @pytest.mark.parametrize("level", [1, 2, 3])
 def test_the_cells_of_a_level_are_thousands_and_of_about_one_size(level):
-    cells = [Recipe(level, k).lines for k in range(4000)]
+    cells = [CellRecipe(level, k).lines for k in range(4000)]
     without_constants = {re.sub(r"0\.\d+", "k", "\n".join(lines)) for lines in cells}
     assert len(set(map(tuple, cells))) > 3990 and len(without_constants) > 1500
     assert len(set(map(len, cells))) == 1
@@ -173,3 +179,40 @@ def test_a_pair_is_named_as_one_and_may_be_unpacked():
     text = WORKSHEET.replace("d_h = {}\n    d_z = {}", "d_h, d_z = d_y * z, d_y").format(RIGHT[2])
     found = derive(run(text, np=np)["sheet"], x=(2, 3), b=(3,))
     assert [line.verdict for line in found.lines] == ["right", "wrong", "right"]
+
+
+def test_every_line_of_a_worksheet_is_judged_or_named():
+    text = WORKSHEET.replace("d_b = ", "d_B = ").format(*RIGHT)
+    misspelled = derive(run(text, np=np)["sheet"], x=(2, 3), b=(3,))
+    assert "2 of 3 lines" in repr(misspelled) and "Did you mean d_b?" in repr(misspelled)
+    for answer, verdict in ((RIGHT[0], "right"), ("d_y", "wrong")):
+        found = verdicts(f"{answer}\n    d_h = ...", *RIGHT[1:])
+        assert [line.verdict for line in found.lines] == [verdict, "step", "right", "right"]
+        assert "left over" in found.lines[1].note
+
+
+@pytest.mark.parametrize("name", ["own-layer", "own-score"])
+def test_an_own_layer_or_score_passes_and_fails_a_classmates(name, tmp_path):
+    pytest.importorskip("torch")
+    solved = importlib.import_module("homework_by_autograd").own_cell
+    answer = run(solved(exercises.starter(name, student="Zoë Smith")))
+    assert exercises.check(name, answer).score == 1
+    backward = answer[EXERCISES[name].answer_names[1]]
+    for k in range(20):
+        theirs = run(exercises.starter(name, student=f"Student {k}"))
+        exercise = EXERCISES[name].for_answer(theirs)
+        attempt = exercise.attempt(theirs | {backward.__name__: backward}, np.random.default_rng(0))
+        assert sum(attempt.passed.values()) == 0
+    if name == "own-score":
+        graph = Model(TINY, ["captioning"], attention=exercises.as_part(name, answer))
+        batch = tiny_batch("captioning", np.random.default_rng(0))
+        assert check_layer(graph.tasks["captioning"], batch, method="directions").ok
+
+
+def test_starting_again_keeps_the_work_and_says_if_the_name_differs(tmp_path, caplog):
+    path = exercises.start("own-layer", tmp_path, student="Ada")
+    path.write_text(mine := path.read_text() + "# mine")
+    assert exercises.start("own-layer", tmp_path, student="Ada") == path
+    assert "left as it is" in caplog.text and "another name" not in caplog.text
+    exercises.start("own-layer", tmp_path, student="Bo")
+    assert "another name" in caplog.text and path.read_text() == mine

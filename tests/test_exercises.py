@@ -52,7 +52,9 @@ def test_practice_passes_when_right_and_fails_when_wrong(name):
     assert "minimtvc" not in exercises.starter(name).split('"""', 2)[2]
 
 
-@pytest.mark.parametrize("name", [name for name in HOMEWORK if not name.startswith("own-cell")])
+@pytest.mark.parametrize(
+    "name", [name for name in HOMEWORK if not name.startswith("own-")] + ["layer-norm"]
+)
 def test_homework_passes_when_right_and_earns_part_when_partly_wrong(name):
     forward, backward = by_autograd(name.replace("-", "_"))
     result = exercises.check(name, forward, backward, seed=0)
@@ -249,3 +251,35 @@ def layer_norm_backward(d, cache):
 def test_measured_gradients_earn_nothing_however_they_are_spelled(spelling):
     result = exercises.check("layer-norm", defined_by(MEASURING.format(spelling)), seed=0)
     assert result.credit == 0 and "differentiates numerically" in result.flags
+
+
+def test_an_instructors_starter_brings_its_constants_and_names_its_file(tmp_path):
+    text = INSTRUCTORS.read_text().replace("np.exp(-z))", "np.exp(-z * HALF / math.pi))")
+    text = text.replace(
+        "def logistic", "import math\nONE = 1\nHALF = ONE / 2\nUNUSED = 3\ndef logistic"
+    )
+    (tmp_path / "week3.py").write_text(text.replace("helpers=[logistic],", ""))
+    starter = exercises.start(tmp_path / "week3.py", tmp_path).read_text()
+    assert (
+        "exercise check week3.py" in starter and "UNUSED" not in starter and "draw" not in starter
+    )
+    result = exercises.check(tmp_path / "week3.py", tmp_path / "gated_linear.py")
+    assert result.feedback == "gated_linear_backward is not written yet."
+
+
+def test_a_student_checks_an_instructors_plain_function_without_its_key(cli, tmp_path, monkeypatch):
+    key = "np.where(x > floor, x, -np.inf), int(x.argmax())"
+    (tmp_path / "key.py").write_text(
+        "import numpy as np\nfrom minimtvc.course.exercises import ValueExercise\n"
+        f"def cut(x, floor):\n    return {key}\n"
+        "draw = lambda g: {'x': g.normal(size=5), 'floor': g.normal()}\n"
+        "EXERCISE = ValueExercise(name='cut', title='Cut', key=cut, draw=draw)\n"
+    )
+    path = exercises.start(tmp_path / "key.py", tmp_path / "student")
+    starter = path.read_text()
+    assert "argmax" not in starter and "exercise check cut.py" in starter
+    monkeypatch.chdir(path.parent)
+    for body, status in ((key, 0), (key.replace(">", "<"), 1)):
+        path.write_text(starter.replace("raise NotImplementedError", f"return {body}"))
+        assert cli("exercise", "check", "cut.py")[0] == status
+        assert exercises.check(tmp_path / "key.py", path).ok == (status == 0)

@@ -32,7 +32,8 @@ def test_the_report_shows_every_picture_and_keeps_text_as_text(
     (data / "test.tsv").write_text(f"test0000\t{HOSTILE}\n{rows}", encoding="utf-8")
     tab.goto(minimtvc.report([run, other], tmp_path / "r.html", captioning=data).as_uri())
 
-    assert tab.evaluate("[...document.images].map(image => image.naturalWidth > 0)") == [True] * 5
+    assert tab.evaluate("[...document.images].every(image => image.naturalWidth > 0)")
+    assert tab.locator("body > img").count() == 4 and tab.locator(".map").count() == 3
     assert HOSTILE in tab.text_content("body") and "$_a <b>" in tab.title()
     expected = minimtvc.evaluate(run, data)["ROUGE-L"]
     assert f"{expected:.1f} (" in tab.locator("table").first.locator("tr").nth(1).text_content()
@@ -42,6 +43,21 @@ def test_the_report_shows_every_picture_and_keeps_text_as_text(
         for row in group.locator("tr:has(td)").all():
             first, second = map(int, re.findall(r"\((\d+)\)", row.text_content()))
             assert (first <= second) if title.startswith("$_a") else (first >= second)
+
+
+def test_the_report_can_be_read_on_a_phone_and_its_maps_have_frames_and_one_scale(
+    tab, run, tmp_path, no_java
+):
+    tab.set_viewport_size({"width": 390, "height": 800})
+    tab.goto(minimtvc.report(run, tmp_path / "r.html").as_uri())
+    boxes = [cell.bounding_box() for cell in tab.locator(".group td:visible").all()]
+    assert boxes and max(box["x"] + box["width"] for box in boxes) <= 390
+    first = tab.locator(".map").first
+    word, cells = first.locator("tr").nth(1).locator("th"), first.locator("tr").nth(1).locator("td")
+    assert word.bounding_box()["height"] >= 13 and first.locator("img").count() == cells.count()
+    for cell in cells.all():
+        opacity = float(re.search(r"148,([\d.]+)", cell.get_attribute("style"))[1])
+        assert 100 * opacity == pytest.approx(int(cell.text_content()), abs=1)
 
 
 def test_a_report_without_its_data_has_the_curves_and_says_so(train_tiny, folders, tmp_path):

@@ -25,6 +25,9 @@ main { max-width: 72em; margin: auto }
 .jp-RenderedMarkdown :is(td, th) { text-align: left !important }
 .jp-RenderedMarkdown td code { overflow-wrap: anywhere }
 .jp-RenderedMarkdown pre { margin: 1em 2em !important }
+.jp-InputArea-editor, .jp-RenderedMarkdown, .jp-OutputArea-output { overflow-x: auto !important }
+.jp-InputArea { table-layout: fixed }
+.jp-InputArea-editor pre { overflow: visible }
 math { font-size: 1.1em }
 summary { cursor: pointer; color: #0969da }
 </style>"""
@@ -60,6 +63,9 @@ def with_mathml(html):
 def render(notebook, source, out):
     """Write the page that stands for the file `source`, which is relative to the course."""
     title = notebook.cells[0].source.partition("\n")[0].lstrip("# ")
+    for cell in notebook.cells:
+        if cell.metadata.get("cellView") == "form":  # a folded cell shows only its verdicts
+            cell.metadata["transient"] = {"remove_source": True}
     html, _ = EXPORTER.from_notebook_node(notebook, resources={"metadata": {"name": title}})
     html = re.sub(r"<script.*?</script>", "", html, flags=re.DOTALL)
     html = re.sub(r'href="([\w./-]+)\.(ipynb|md)(#[^"]*)?"', r'href="\1.html\3"', html)

@@ -91,7 +91,7 @@ app = Typer(
     help="List, start, check and grade exercises.\n\nExample: minimtvc exercise start lstm-step",
 )
 
-ClassSeed = Annotated[int, Option(help="The instructor's number for the own-cell homework.")]
+ClassSeed = Annotated[int, Option(help="The instructor's number for the homework called own-....")]
 Name = Annotated[str, Argument(help="An exercise's name, or an instructor's exercise file.")]
 
 
@@ -112,7 +112,7 @@ def start(
     name: Name,
     out: Annotated[Path, Option(metavar="DIR", help="Where to write the file.")] = Path(),
     student: Annotated[
-        str | None, Option(help="Your full name. It chooses your own cell, or the bug to find.")
+        str | None, Option(help="Your full name. It chooses your own homework, or the bug to find.")
     ] = None,
     class_seed: ClassSeed = 0,
 ) -> None:

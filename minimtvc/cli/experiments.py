@@ -119,6 +119,9 @@ def report(
     captioning: Folder = None,
     prediction: Folder = None,
     entailment: Folder = None,
+    videos: Annotated[
+        Path | None, Option(metavar="DIR", help="The clips, to show frames with the attention.")
+    ] = None,
     split: Annotated[str, Option(help="train, val or test.")] = "test",
     parts: PartOptions = None,
     device: Device = "auto",
@@ -133,6 +136,7 @@ def report(
         captioning=captioning,
         prediction=prediction,
         entailment=entailment,
+        videos=videos,
         split=split,
         device=device,
     )

@@ -2,6 +2,7 @@
 
 import ast
 import copy
+import difflib
 import inspect
 import textwrap
 from collections.abc import Callable, Iterator
@@ -19,6 +20,7 @@ from minimtvc.errors import InputError
 
 STEP = 1e-6
 SIGNS = {"right": ("✓", "#2da44e22"), "wrong": ("✗", "#cf222e38"), "blank": ("·", "none")}
+SIGNS["step"] = ("○", "none")  # a line that has no true value of its own
 
 
 class Verdict(NamedTuple):
@@ -34,7 +36,7 @@ class Derivation:
 
     @property
     def ok(self) -> bool:
-        return all(line.verdict == "right" for line in self.lines)
+        return all(line.verdict in ("right", "step") for line in self.lines)
 
     def __repr__(self) -> str:
         rows = [
@@ -56,7 +58,8 @@ class Derivation:
 
     def _headline(self) -> str:
         right = sum(line.verdict == "right" for line in self.lines)
-        return f"{right} of {len(self.lines)} lines are right."
+        judged = sum(line.verdict != "step" for line in self.lines)
+        return f"{right} of {judged} lines are right."
 
 
 def derive(worksheet: Callable[..., Any], **inputs: Any) -> Derivation:
@@ -107,7 +110,16 @@ class Forward:
         self.upstream: dict[str, Array] = {}  # by output
         self.values = self.run("", 0)
 
-    def run(self, name: str, nudge: Array) -> dict[str, Any]:
+    def run(self, name: str, nudge: Array, use: Any = None) -> dict[str, Any]:
+        """use: the one line that sees the nudge. By default they all do."""
+        if use is not None:
+            values = dict(self.inputs)
+            for line, code in zip(self.lines, self.codes, strict=True):
+                kept = {name: values[name]} if line is use else {}
+                values |= {key: value + nudge for key, value in kept.items()}
+                exec(code, self.outer, values)
+                values |= kept
+            return values
         values = {
             key: value + nudge if key == name else value for key, value in self.inputs.items()
         }
@@ -118,23 +130,29 @@ class Forward:
                 values[name] = values[name] + nudge
         return values
 
-    def gradient(self, name: str) -> Array:
+    def gradient(self, name: str, use: Any = None) -> Array:
         def loss(nudge: Array) -> float:
-            values = self.run(name, nudge)
+            values = self.run(name, nudge, use)
             return float(sum((values[key] * d).sum() for key, d in self.upstream.items()))
 
         shape = np.shape(self.values[name])
         nudges = STEP * np.eye(int(np.prod(shape))).reshape(-1, *shape)
         return np.reshape([(loss(step) - loss(-step)) / (2 * STEP) for step in nudges], shape)
 
+    def uses(self, name: str) -> list[Any]:
+        return [line for line in self.lines for read in _reads(line) if read == name]
+
+    def missing_term(self, name: str, found: Any, true: Array) -> str:
+        """Says so if `found` is the true gradient without the share of one of the value's uses."""
+        uses = dict.fromkeys(self.uses(name))
+        for line in uses if np.shape(found) == true.shape and len(uses) > 1 else ():
+            if np.allclose(found, true - self.gradient(name, line), rtol=1e-5, atol=1e-7):
+                return f"A term is missing: the one that comes back from `{ast.unparse(line)}`."
+        return ""
+
     def advice(self, name: str) -> str:
         """Where the value is used, and which rule brings its gradient back from there."""
-        uses = [
-            line
-            for line in self.lines
-            for node in ast.walk(line.value)
-            if isinstance(node, ast.Name) and node.id == name
-        ]
+        uses = self.uses(name)
         if not uses:
             return ""
         rules = ["used-twice"] * (len(uses) > 1)
@@ -148,13 +166,19 @@ def _verdicts(forward: Forward, lines: list[Any]) -> Iterator[Verdict]:
         f"d_{k}": d.copy() for k, d in forward.upstream.items()
     }
     has_blank = False
+    answered = {name for line in lines if not _is_blank(line) for name in _targets(line)}
+    leftovers = [line for line in lines if _is_blank(line) and answered >= {*_targets(line)}]
     for k, line in enumerate(lines):
         source, failure = ast.unparse(line), ""
+        if line in leftovers:
+            yield Verdict("", source, "step", "This blank is left over, and you can delete it.")
+            continue
         try:
             exec(_compiled(line), forward.outer, values)
         except Exception as error:
             failure = f"{type(error).__name__}: {error}."
-        later = [target for following in lines[k + 1 :] for target in _targets(following)]
+        following = [other for other in lines[k + 1 :] if other not in leftovers]
+        later = [target for other in following for target in _targets(other)]
         judged = [
             assigned
             for assigned in _targets(line)
@@ -162,6 +186,8 @@ def _verdicts(forward: Forward, lines: list[Any]) -> Iterator[Verdict]:
         ]
         if failure and not judged:  # in a helping variable, or in a gradient that is not complete
             yield Verdict("", source, "wrong", failure)
+        elif not judged:
+            yield _unjudged(line, following, forward)
         for target in judged:
             true, advice = forward.gradient(target[2:]), forward.advice(target[2:])
             if not failure and values[target] is ...:
@@ -170,10 +196,40 @@ def _verdicts(forward: Forward, lines: list[Any]) -> Iterator[Verdict]:
                 yield Verdict(target, source, "blank", "" if has_blank else note)
                 has_blank = True
             elif problem := failure or _problem(values[target], true):
-                yield Verdict(target, source, "wrong", f"{problem} {advice}")
+                is_array = not failure and isinstance(values[target], np.ndarray | float)
+                term = is_array and forward.missing_term(target[2:], values[target], true)
+                yield Verdict(target, source, "wrong", term or f"{problem} {advice}")
             else:
                 yield Verdict(target, source, "right")
             values[target] = true
+
+
+def _unjudged(line: Any, following: list[Any], forward: Forward) -> Verdict:
+    """A line is a step towards a later one, or else its result is lost."""
+    source, read = ast.unparse(line), {name for other in following for name in _reads(other)}
+    read |= {
+        name for other in following if not isinstance(other, ast.Assign) for name in _targets(other)
+    }
+    known = {f"d_{name}".lower(): f"d_{name}" for name in forward.values}
+    for name in _targets(line):
+        meant = known.get(name.lower(), name)
+        if meant != name or name not in read:
+            close = difflib.get_close_matches(name.lower(), known, n=1)
+            if name in known.values():
+                return Verdict(name, source, "wrong", f"A later line replaces this {name}.")
+            note = f"{name} is the gradient of no value of the forward pass."
+            return Verdict(
+                name, source, "wrong", note + f" Did you mean {known[close[0]]}?" if close else note
+            )
+    return Verdict("", source, "step", "This is a step on the way, and is not judged by itself.")
+
+
+def _is_blank(line: Any) -> bool:
+    return isinstance(line.value, ast.Constant) and line.value.value is ...
+
+
+def _reads(line: Any) -> list[str]:
+    return [node.id for node in ast.walk(line.value) if isinstance(node, ast.Name)]
 
 
 def _problem(found: Any, true: Array) -> str:

@@ -32,13 +32,28 @@ def copy_lessons(folder: FilePath) -> list[Path]:
         logging.getLogger(__name__).warning("Left as they are: %s.", a_few(kept))
     new = [file for file in files if file.name not in kept]
     for file in new:
-        (folder / file.name).write_text(relinked(file.read_text("utf-8")), encoding="utf-8")
+        (folder / file.name).write_text(relinked(with_anchors(file)), encoding="utf-8")
     return [folder / file.name for file in new]
 
 
 def relinked(text: str) -> str:
     """A lesson's text, with its links to the project leading into the reference copy."""
     return text.replace("](../", f"]({REFERENCE}/")
+
+
+def with_anchors(file: Path) -> str:
+    """Its text, with links to sections as Jupyter spells them: `#My-title` for `#my-title`."""
+
+    def respelled(link: re.Match[str]) -> str:
+        page = file.parent / (link["page"] or file.name)
+        for title in re.findall(r"(?m)^#+ (.*)", page.read_text("utf-8")):
+            anchor = title.replace("`", "").replace(" ", "-")
+            if re.sub(r"[^\w-]", "", anchor).lower() == link["section"]:
+                return f"]({link['page']}#{anchor})"
+        return link[0]
+
+    pattern = r"\]\((?P<page>(?:[\w./-]+\.md)?)#(?P<section>[\w-]+)\)"
+    return re.sub(pattern, respelled, file.read_text("utf-8"))
 
 
 def copy_reference(folder: Path) -> None:
@@ -57,7 +72,7 @@ def copy_reference(folder: Path) -> None:
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
             if file.suffix == ".md":  # the lessons are now one level above the project's pages
-                text = re.sub(r"\]\(((?:\.\./)*)lessons/", r"](\1../", file.read_text("utf-8"))
+                text = re.sub(r"\]\(((?:\.\./)*)lessons/", r"](\1../", with_anchors(file))
                 copy.write_text(text, encoding="utf-8")
 
 

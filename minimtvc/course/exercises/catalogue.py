@@ -1,9 +1,10 @@
 """Every exercise, in the order of the course, and finding one by its name or its file."""
 
 import difflib
+from dataclasses import replace
 from pathlib import Path
 
-from minimtvc.course.exercises import bugs, homework, own_cells, rules
+from minimtvc.course.exercises import bugs, homework, own_cells, own_layers, rules
 from minimtvc.course.exercises import practice_algorithms as algorithms
 from minimtvc.course.exercises import practice_layers as steps
 from minimtvc.course.exercises import practice_sequences as sequences
@@ -36,6 +37,7 @@ _ALL: tuple[Exercise, ...] = (
     steps.SHARED_PARAMETER,
     algorithms.ADAM,
     *homework.EXERCISES,
+    *own_layers.EXERCISES,
     *own_cells.EXERCISES,
     *bugs.EXERCISES,
 )
@@ -62,7 +64,7 @@ def find(name: Exercise | FilePath) -> Exercise:
         raise InputError(
             f"{path} defines no EXERCISE. To check an answer, give the exercise's name first."
         )
-    return exercise
+    return replace(exercise, file=path.name)
 
 
 def find_for_answer(name: str, file: Path | None = None) -> tuple[Exercise, Path]:

@@ -44,6 +44,7 @@ class Exercise(ABC):
     title: str
     hints: Sequence[str] = ()  # from a nudge to nearly the answer
     kind: str = "homework"
+    file: str = ""  # the name of an instructor's file that defines it
     trials: int = 3
     shows_line: bool = True  # False: the first wrong line is a hint that must be asked for
     # Makes a part of the real model out of an answer's `functions`.
@@ -86,6 +87,11 @@ class Exercise(ABC):
     def is_numerical(self, answer: Answer, generator: np.random.Generator) -> bool:
         """Does it measure the gradients that it was asked to derive?"""
         return False
+
+    @property
+    def checked_as(self) -> str:
+        """What a student gives to `exercise check`."""
+        return self.file or self.name
 
     @abstractmethod
     def code(self, student: str, class_seed: int = 0) -> str:

@@ -1,4 +1,4 @@
-"""Homework: the forward pass is given. The backward pass is nowhere in the package."""
+"""The forward pass is given. But for layer norm, the backward pass is nowhere in the package."""
 
 from typing import Any
 
@@ -135,6 +135,7 @@ EXERCISES = (
     GradientExercise(
         name="layer-norm",
         title="Layer normalisation",
+        kind="derivation",
         forward=layer_norm,
         draw=draw_layer_norm,
         hints=(

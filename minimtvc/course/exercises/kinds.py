@@ -1,6 +1,8 @@
 """The two kinds of exercise in writing code: a backward pass, and one plain function."""
 
 import copy
+import inspect
+import itertools
 import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -22,7 +24,10 @@ from minimtvc.course.exercises.exercise import (
 from minimtvc.errors import InputError
 from minimtvc.gradcheck import check
 from minimtvc.gradcheck.debugging import wrong_forward_line
+from minimtvc.seeds import derive_seed
 from minimtvc.trees import is_float, leaves
+
+EXAMPLES = 8  # in the starter of an instructor's ValueExercise
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,11 +67,14 @@ class GradientExercise(Exercise):
             "d_output is laid out like forward's output, and each gradient like its input.\n"
             "Leave d_output and the cache as they were."
         )
-        return starters.module_text(
-            self.helpers,
+        functions = (
             write(forward, self.forward),
             starters.unwritten(backward, ["d_output", "cache"], task),
         )
+        if self.file and self.kind != "practice":
+            around = starters.surroundings(self.forward).replace("import numpy as np\n", "")
+            return starters.module_text([], *filter(None, [around.lstrip("\n")]), *functions)
+        return starters.module_text(self.helpers, *functions)
 
     def attempt(self, answer: Answer, generator: np.random.Generator) -> Attempt:
         inputs, (forward, backward) = self.draw(generator), self.functions(answer)
@@ -154,8 +162,25 @@ class ValueExercise(Exercise):
     def functions(self, answer: Answer) -> tuple[Any]:
         return (called_like(self.key, answer[self.identifier]),)
 
+    @property
+    def checked_as(self) -> str:
+        return f"{self.identifier}.py" if self.file else self.name
+
     def code(self, student: str, class_seed: int = 0) -> str:
-        return starters.module_text([], starters.without_body(self.identifier, self.key))
+        """An instructor's file holds the key, so its starter brings worked examples instead."""
+        stub = starters.without_body(self.identifier, self.key)
+        if not self.file:
+            return starters.module_text([], stub)
+        generator = np.random.default_rng(derive_seed("examples", self.name))
+        draws = [self.draw(generator) for _ in range(EXAMPLES)]
+        rows = [starters.literal((each, self.key(**copy.deepcopy(each)))) for each in draws]
+        examples = (
+            "# The check uses these arguments and results. Your grade rests on others.\n"
+            f"EXERCISE = worked_examples(\n    {self.name!r},\n    {list(self.hints)!r},\n"
+            + "".join(f"    {row},\n" for row in rows)
+            + ")\n"
+        )
+        return starters.module_text([worked_examples], stub, examples)
 
     def attempt(self, answer: Answer, generator: np.random.Generator) -> Attempt:
         arguments = self.draw(generator)
@@ -172,6 +197,20 @@ class ValueExercise(Exercise):
 
     def rehearse(self, answer: Answer, generator: np.random.Generator) -> None:
         self.functions(answer)[0](**self.draw(generator))
+
+
+def worked_examples(name: str, hints: Sequence[str], *examples: tuple[Any, Any]) -> ValueExercise:
+    """An exercise with no key, which goes through these pairs of arguments and a result."""
+    turns, results = itertools.cycle(examples), {starters.literal(a): r for a, r in examples}
+
+    def key(**arguments: Any) -> Any:
+        return results[starters.literal(arguments)]
+
+    parameters = [
+        inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY) for name in examples[0][0]
+    ]
+    vars(key)["__signature__"] = inspect.Signature(parameters)
+    return ValueExercise(name=name, title=name, hints=hints, key=key, draw=lambda _: next(turns)[0])
 
 
 def weighted(exercise: Exercise, weights: Mapping[str, float]) -> Exercise:

@@ -1,6 +1,9 @@
 """What a student does with an exercise: start it, check it, and put it into the model."""
 
 import getpass
+import logging
+import re
+import shlex
 import sys
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -15,9 +18,9 @@ from minimtvc.course.exercises.bugs import BugExercise
 from minimtvc.course.exercises.catalogue import EXERCISES, find
 from minimtvc.course.exercises.exercise import Answer, Exercise
 from minimtvc.course.exercises.judging import Result, judge
-from minimtvc.course.exercises.own_cells import OwnCell, name_words
+from minimtvc.course.exercises.own import OwnExercise, name_words
 from minimtvc.course.exercises.rules import broken_rule, pointer
-from minimtvc.data.tables import FilePath
+from minimtvc.data.tables import FilePath, read_text
 from minimtvc.errors import InputError
 
 _STARTED: dict[str, Path] = {}  # by exercise: the file that `start` last wrote
@@ -30,10 +33,10 @@ def names() -> list[str]:
 def starter(name: Exercise | FilePath, *, student: str | None = None, class_seed: int = 0) -> str:
     """The text of a student's file. `student` chooses a hunt's bug, or a cell of one's own."""
     exercise = find(name)
-    if isinstance(exercise, OwnCell) and not name_words(student or ""):
+    if isinstance(exercise, OwnExercise) and not name_words(student or ""):
         raise InputError('Give your full name, as your course lists it: --student "Ada Lovelace".')
-    argument = exercise.name if exercise.name in EXERCISES else "EXERCISE_FILE"
-    heading = f"{exercise.title}.\n\nCheck your answer with: minimtvc exercise check {argument}"
+    command = f"minimtvc exercise check {shlex.quote(exercise.checked_as)}"
+    heading = f"{exercise.title}.\n\nCheck your answer with: {command}"
     return f'"""{heading}\n"""\n\n{exercise.code(student or getpass.getuser(), class_seed)}'
 
 
@@ -54,7 +57,10 @@ def start(
         with path.open("x", encoding="utf-8") as file:
             file.write(text)
     except FileExistsError:
-        raise InputError(f"{path} exists, and is left as it is. Move it to start again.") from None
+        notice, mine = f"{path} exists, and is left as it is.", read_text(path)
+        if any(line not in mine for line in re.findall(r"(?m)^(?:STUDENT|CLASS_SEED) =.*\n", text)):
+            notice += " It was made with another name or class seed. Move it away to start anew."
+        logging.getLogger(__name__).warning("%s", notice)
     return path
 
 
@@ -116,7 +122,7 @@ def _default_answer(exercise: Exercise) -> tuple[Path, ...]:
 
 def _loader(exercise: Exercise, given: tuple[Any, ...]) -> Callable[[], Answer]:
     wanted, notebook = exercise.answer_names, vars(sys.modules["__main__"])
-    if not given and isinstance(exercise, BugExercise | OwnCell):
+    if not given and isinstance(exercise, BugExercise | OwnExercise):
         given = _default_answer(exercise)
     match given:
         case ():

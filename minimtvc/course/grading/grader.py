@@ -14,7 +14,7 @@ from tqdm.auto import tqdm
 from minimtvc.course.exercises.catalogue import EXERCISES, find
 from minimtvc.course.exercises.exercise import Exercise
 from minimtvc.course.exercises.kinds import weighted
-from minimtvc.course.exercises.own_cells import OwnCell, is_same_student
+from minimtvc.course.exercises.own import OwnExercise, is_same_student
 from minimtvc.course.grading.isolation import UNWRITTEN, Job, Mark, mark_in_own_process
 from minimtvc.course.grading.janitor import end_processes_in, scratch_folder
 from minimtvc.course.grading.roster import Student, find_students
@@ -196,14 +196,14 @@ def _say_who(
         known = f" ({', '.join(filter(None, facts))})" if any(facts) else ""
         lines.append(f"  {label}{known}: {', '.join(files) or 'no answer'}")
     notice("%s", "\n".join(lines))
-    cells = [exercise for exercise in asked if isinstance(exercise, OwnCell)]
+    cells = [exercise for exercise in asked if isinstance(exercise, OwnExercise)]
     seeds = Counter(
         s for each in work.values() for e in cells if (s := each.stated(e, "CLASS_SEED"))
     )
     if seeds and str(class_seed) not in seeds:
         seed = seeds.most_common(1)[0][0]
         notice(
-            "No cell was made with the class seed %s. Did you mean --class-seed %s?",
+            "No answer was made with the class seed %s. Did you mean --class-seed %s?",
             class_seed,
             seed,
         )
@@ -213,7 +213,7 @@ def _name_for_the_cell(
     label: str, students: Mapping[str, Student], work: Mapping[str, Submission], exercise: Exercise
 ) -> str:
     """With anonymous grading only the file has the name. It counts unless another has it too."""
-    if not (students[label].is_anonymous and isinstance(exercise, OwnCell)):
+    if not (students[label].is_anonymous and isinstance(exercise, OwnExercise)):
         return students[label].name
     stated = work[label].stated(exercise, "STUDENT") or label
     alike = [

@@ -13,7 +13,7 @@ from minimtvc.course.exercises.catalogue import find
 from minimtvc.course.exercises.exercise import PACKAGE, Answer, Exercise, describe_failure
 from minimtvc.course.exercises.judging import Result, judge
 from minimtvc.course.exercises.kinds import weighted
-from minimtvc.course.exercises.own_cells import OwnCell, is_same_student
+from minimtvc.course.exercises.own import OwnExercise, is_same_student
 from minimtvc.course.exercises.rules import broken_rule, pointer
 from minimtvc.course.grading.isolation import UNWRITTEN, Job, Mark
 from minimtvc.debugger.slips import SLIPS
@@ -39,7 +39,7 @@ def mark(job: Job) -> Mark:
     student, flags = _whose(exercise, answer, job)
     if flags:
         feedback = (
-            f"It {' and '.join(flags)}, so it answers another cell than that of {job.student!r} "
+            f"It {' and '.join(flags)}, so it answers other homework than that of {job.student!r} "
             f"with the class seed {job.class_seed}. Its gradients were not checked."
         )
         return Mark(
@@ -69,7 +69,7 @@ def mark(job: Job) -> Mark:
 
 def _whose(exercise: Exercise, answer: Answer, job: Job) -> tuple[str, list[str]]:
     """The name from which this student's cell was drawn, and flags if the file has another."""
-    if not isinstance(exercise, OwnCell):
+    if not isinstance(exercise, OwnExercise):
         return job.student, []
     written, seed = (
         str(answer.get("STUDENT", job.student)),

@@ -13,7 +13,9 @@ from minimtvc.layers import RNN, BiLSTM, Recurrent
 from minimtvc.models.seq2seq import Seq2Seq
 
 WIDE, NARROW = 7, 3  # how many steps a picture shows in a notebook
-SLIDER = """<div class="stepper"><div style="display:flex;gap:.6em;max-width:40em;margin:.3em 0">
+# JupyterLab takes the arrow keys for its own shortcuts, unless it finds this attribute.
+SLIDER = """<div class="stepper" data-lm-suppress-shortcuts="true"><div
+ style="display:flex;gap:.6em;max-width:40em;margin:.3em 0">
 <button onclick="{slider}.stepDown(); {slider}.oninput()">Previous</button>
 <button onclick="{slider}.stepUp(); {slider}.oninput()">Next</button>
 <input type="range" aria-label="Position" min="1" max="{last}" value="{first}"
@@ -98,9 +100,10 @@ class Stepper:
         """As an image, since Jupyter strips inline SVG from a notebook that it does not trust."""
         wide, narrow = (self._drawing(position, steps) for steps in (WIDE, NARROW))
         return (
-            f'<picture><source media="(max-width:960px)" srcset="{_address(narrow)}">'
-            f'<img src="{_address(wide)}" alt="{escape(wide.description)}" style="max-width:100%">'
-            "</picture>"
+            '<div style="overflow-x:auto">'
+            f'<picture><source media="(max-width:1200px)" srcset="{_address(narrow)}">'
+            f'<img src="{_address(wide)}" alt="{escape(wide.description)}"'
+            ' style="max-width:100%;min-width:390px"></picture></div>'
         )
 
 

@@ -1,17 +1,18 @@
 """`report`: one page, with nothing outside it, about one run or several."""
 
 import functools
-import textwrap
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from minimtvc.data import Dataset, Descriptions
+from minimtvc.data import Dataset
+from minimtvc.data.clip_ids import look_up
 from minimtvc.data.tables import FilePath
 from minimtvc.decoding import describe
 from minimtvc.errors import InputError
 from minimtvc.evaluation import Scorer
 from minimtvc.experiments.report import figures
+from minimtvc.experiments.report.attention import attention_map
 from minimtvc.experiments.report.diagnostics import SHUFFLES, Scored, gradient_cosines, scored
 from minimtvc.experiments.sheets import Grid, page
 from minimtvc.files import write_text
@@ -19,6 +20,7 @@ from minimtvc.models.multitask import TASKS
 from minimtvc.runs.inference import Runs, open_runs, require_unseen
 from minimtvc.runs.run import Run
 from minimtvc.runs.run_data import require_kind, task_examples
+from minimtvc.video.frames import find_videos
 
 MAPS = 3
 
@@ -30,10 +32,14 @@ def report(
     captioning: FilePath | None = None,
     prediction: FilePath | None = None,
     entailment: FilePath | None = None,
+    videos: FilePath | None = None,
     split: str = "test",
     device: str = "auto",
 ) -> Path:
-    """Write the page. Each run is scored on the folders of its own config, unless given here."""
+    """Write the page. Each run is scored on the folders of its own config, unless given here.
+
+    videos: a folder with the clips, for the frames above the attention maps.
+    """
     out, named = Path(out), _named(open_runs(runs))
     if out.suffix.lower() not in (".html", ".htm"):
         raise InputError(f"--out {out}: name an .html file.")
@@ -51,6 +57,7 @@ def report(
     ]
     measurable = {name: run for name, run in named.items() if first.primary in datasets[name]}
 
+    files = find_videos(videos) if videos else {}
     logs = {name: run.log() for name, run in named.items()}
     values: dict[str, Any] = {
         "runs": list(named),
@@ -58,7 +65,7 @@ def report(
         "losses": figures.update_curves(logs, "loss", "training loss"),
         "norms": figures.update_curves(logs, "grad_norm", "gradient norm"),
         "validation": figures.validation_curves(logs, {n: run.step for n, run in named.items()}),
-        "measured": measurable and _measured(measurable, datasets, split, device),
+        "measured": measurable and _measured(measurable, datasets, split, device, files),
     }
     write_text(out, page("report.html", **values))
     return out
@@ -85,10 +92,14 @@ def _datasets(
 
 
 def _measured(
-    named: Mapping[str, Run], datasets: Mapping[str, Mapping[str, Dataset]], split: str, device: str
+    named: Mapping[str, Run],
+    datasets: Mapping[str, Mapping[str, Dataset]],
+    split: str,
+    device: str,
+    videos: Mapping[str, Path],
 ) -> dict[str, Any]:
     primary = next(iter(named.values())).config.primary
-    results, cosines, maps = dict[str, Scored](), dict[str, list[float]](), []
+    results, cosines, maps = dict[str, Scored](), dict[str, list[float]](), {}
     data = {name: datasets[name][primary] for name in named}
     with Scorer() as scorer:
         for name, run in named.items():
@@ -104,9 +115,12 @@ def _measured(
             for other, found in gradient_cosines(run, model, datasets[name]).items():
                 cosines[f"{name}: {other}"] = found
             if run.config.model.attention:
-                keys = list(references)[:: max(1, len(references) // MAPS)][:MAPS]
-                shown = [_attention(graph, examples, key, sentences[key]) for key in keys]
-                maps.append(figures.attention_maps(name, shown))
+                files = look_up(references, videos)
+                keys = list(files or references)
+                maps[name] = [
+                    attention_map(graph, examples, key, sentences[key], files.get(key))
+                    for key in keys[:: max(1, len(keys) // MAPS)][:MAPS]
+                ]
     is_comparable = all(dataset.table(split) == references for dataset in data.values())
     return {
         "grid": _checks(
@@ -122,15 +136,6 @@ def _measured(
             )
         ],
     }
-
-
-def _attention(graph: Any, examples: Descriptions, key: str, sentence: str) -> figures.AttentionMap:
-    weights = graph.attention_weights(examples.pairs([(key, sentence)]))[:, 0]
-    words = [*sentence.split()[: len(weights) - 1], "<end>"]
-    premise = (
-        None if examples.sources.features else examples.vocabulary.tokenize(key)[: weights.shape[1]]
-    )
-    return figures.AttentionMap(textwrap.shorten(key, 45, placeholder="…"), words, premise, weights)
 
 
 def _checks(results: Mapping[str, Scored], data: Mapping[str, str], split: str) -> Grid:

@@ -20,13 +20,6 @@ class Picture(NamedTuple):
     source: str
 
 
-class AttentionMap(NamedTuple):
-    title: str
-    words: Sequence[str]
-    source_words: Sequence[str] | None  # None: the source is frames
-    weights: Array
-
-
 def update_curves(logs: Mapping[str, Log], field: str, label: str) -> Picture:
     """A panel a task, and a line a run."""
     tasks = sorted({line["task"] for log in logs.values() for line in log if "task" in line})
@@ -67,22 +60,6 @@ def cosine_dots(cosines: Mapping[str, Sequence[float]]) -> Picture:
     reach = max(0.1, 1.1 * max(abs(value) for values in cosines.values() for value in values))
     axes.set(xlim=(-reach, reach), ylim=(len(cosines) - 0.5, -0.5), xlabel="cosine")
     return _picture(figure, "cosines between the tasks' gradients")
-
-
-def attention_maps(run: str, maps: Sequence[AttentionMap]) -> Picture:
-    height = 1.5 + 0.2 * max(len(shown.words) for shown in maps)
-    figure = Figure(figsize=(4 * len(maps), height), layout="constrained")
-    for shown, axes in zip(maps, figure.subplots(1, len(maps), squeeze=False)[0], strict=True):
-        image = axes.imshow(shown.weights, cmap="Blues", vmin=0, aspect="auto")
-        figure.colorbar(image, ax=axes)
-        axes.set_title(shown.title, fontsize=9, parse_math=False)
-        axes.set_yticks(range(len(shown.words)), shown.words)
-        if shown.source_words is None:
-            axes.set_xlabel("frame")
-            axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-        else:
-            axes.set_xticks(range(len(shown.source_words)), shown.source_words, rotation=90)
-    return _picture(figure, run)
 
 
 def _panels(count: int) -> tuple[Figure, Any]:
