@@ -28,7 +28,7 @@ def worksheet(x, W, d_out):
 
     d_h = d_out
     helper = 2 * d_h
-    return helper
+    return out, helper
 
 
 def test_the_graph_holds_the_forward_lines_and_nothing_of_the_backward_ones():

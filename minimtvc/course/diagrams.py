@@ -180,7 +180,9 @@ def nodes_of(worksheet: Callable[..., Any]) -> list[Node]:
         written = [name for target in targets for name in _written(target)]
         if any(name.startswith("d_") for name in written):
             break
-        read = [each.id for each in ast.walk(line.value) if isinstance(each, ast.Name)]
+        parts = list(ast.walk(line.value))
+        called = [part.func for part in parts if isinstance(part, ast.Call)]
+        read = [part.id for part in parts if isinstance(part, ast.Name) and part not in called]
         is_update = isinstance(line, ast.AugAssign) or isinstance(targets[0], ast.Subscript)
         read = list(dict.fromkeys(written * is_update + read))
         for name in read:
@@ -314,7 +316,8 @@ def _canvas(across: Point, up: Point) -> Axes:
 
 
 def _text(axes: Axes, at: Point, text: str, size: float = 11, **style: Any) -> None:
-    axes.text(*at, text, size=size, **{"ha": "center", "va": "center"} | style)
+    style = {"ha": "center", "va": "center", "size": size} | style
+    axes.text(*at, text, **style)
 
 
 def _box(axes: Axes, at: Point, node: Node, is_thick: bool = False) -> None:
