@@ -59,7 +59,7 @@ def graph(
     boxes, and `gradients` below. The picture shows at once, so it comes before any verdicts.
     """
     nodes = nodes_of(worksheet)
-    columns = arrange(nodes, room=0.5 if values or gradients else 0.16)
+    columns = arrange(nodes, room=0.75 if values or gradients else 0.16)
     edges = np.cumsum([0, *(max(node.width for node in column) + GAP for column in columns)])
     middles = (edges[:-1] + edges[1:]) / 2
     heights = [node.y for column in columns for node in column]
