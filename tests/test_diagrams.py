@@ -25,10 +25,11 @@ def worksheet(x, W, d_out):
     h = np.tanh(left) * right
     h += x
     out = h
+    kept = {"W": W}
 
     d_h = d_out
     helper = 2 * d_h
-    return out, helper
+    return out, kept, helper
 
 
 def test_the_graph_holds_the_forward_lines_and_nothing_of_the_backward_ones():

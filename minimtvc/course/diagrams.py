@@ -174,8 +174,8 @@ def nodes_of(worksheet: Callable[..., Any]) -> list[Node]:
     nodes: list[Node] = []
     latest: dict[str, Node] = {}
     for line in definition.body:
-        if not isinstance(line, ast.Assign | ast.AugAssign):
-            continue
+        if not isinstance(line, ast.Assign | ast.AugAssign) or isinstance(line.value, ast.Dict):
+            continue  # a dict is a cache, and no step of the computation
         targets = line.targets if isinstance(line, ast.Assign) else [line.target]
         written = [name for target in targets for name in _written(target)]
         if any(name.startswith("d_") for name in written):
@@ -316,7 +316,7 @@ def _canvas(across: Point, up: Point) -> Axes:
 
 
 def _text(axes: Axes, at: Point, text: str, size: float = 11, **style: Any) -> None:
-    style = {"ha": "center", "va": "center", "size": size} | style
+    style = {"ha": "center", "va": "center", "size": size, **style}
     axes.text(*at, text, **style)
 
 
