@@ -6,20 +6,20 @@ import runpy
 import shutil
 import socket
 import subprocess
+import sys
 import time
 from pathlib import Path
 from urllib.parse import unquote
 
 import nbformat
+import numpy as np
 import pytest
 
 from minimtvc.course.lessons import copy_lessons, lab_command
-
-ROOT = Path(__file__).parents[1]
-STEPPER = """import numpy as np
 from minimtvc.course.stepper import Stepper
 from minimtvc.layers import LSTM, Init
-Stepper.of_layer(LSTM(4, 4, Init(0, 0.8)), np.ones((7, 4)), np.ones((7, 4)))"""
+
+ROOT = Path(__file__).parents[1]
 
 
 @pytest.fixture(scope="module")
@@ -29,7 +29,12 @@ def lab(tmp_path_factory):
         pytest.skip("needs Chromium")
     folder = tmp_path_factory.mktemp("course")
     copy_lessons(folder)
-    cells = [nbformat.v4.new_markdown_cell("# A section"), nbformat.v4.new_code_cell(STEPPER)]
+    stepper = Stepper.of_layer(LSTM(4, 4, Init(0, 0.8)), np.ones((7, 4)), np.ones((7, 4)))
+    shown = nbformat.v4.new_output("display_data", {"text/html": stepper._repr_html_()})
+    cells = [
+        nbformat.v4.new_markdown_cell("# A section"),
+        nbformat.v4.new_code_cell(outputs=[shown]),
+    ]
     kernel = {"kernelspec": {"name": "python3", "display_name": "Python"}}
     nbformat.write(nbformat.v4.new_notebook(cells=cells, metadata=kernel), folder / "stepper.ipynb")
     with socket.socket() as free:
@@ -45,6 +50,8 @@ def lab(tmp_path_factory):
     home = {
         f"JUPYTER{kind}_DIR": str(folder / ".home") for kind in ("_CONFIG", "_DATA", "_RUNTIME")
     }
+    trust = [sys.executable, "-m", "jupyter", "trust", folder / "stepper.ipynb"]
+    subprocess.run(trust, env=os.environ | home, check=True)
     server = subprocess.Popen([*lab_command(folder), *options], env=os.environ | home)
     try:
         while server.poll() is None and socket.socket().connect_ex(("127.0.0.1", port)):
@@ -67,11 +74,8 @@ def lab(tmp_path_factory):
 @pytest.mark.slow
 def test_the_stepper_keeps_its_arrow_keys_and_its_size_beside_the_file_browser(lab):
     page = lab("stepper.ipynb", width=600)
-    page.wait_for_selector("text=Idle", state="attached")
-    page.locator(".jp-CodeCell .cm-content").click()
-    page.keyboard.press("Control+Enter")
     slider, picture = page.locator(".stepper input"), page.locator(".stepper img:visible")
-    slider.focus()
+    slider.click(position={"x": 1, "y": 8})
     for key in ("ArrowRight", "ArrowRight", "ArrowLeft", "ArrowUp"):
         page.keyboard.press(key)
     assert slider.input_value() == "3" and "step 3" in picture.get_attribute("alt")

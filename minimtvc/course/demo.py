@@ -21,6 +21,8 @@ from minimtvc.runs.train import train
 
 # METEOR would add ten seconds of Java starting up.
 QUICK_METRICS = ("BLEU-4", "ROUGE-L", "CIDEr-D")
+# With the preset's share of entailment, the model mixes up which shape did what.
+PREMISES, ENTAILMENT_BLOCK = 8000, 18
 
 
 @dataclass(frozen=True, repr=False)
@@ -66,10 +68,11 @@ def demo(
     if any((folder / name).exists() for name in ("data", "config.toml", "attention.png")):
         raise InputError(f"{folder} already holds a run or its data. Choose another --out.")
     # Refused now, before anything is written:
-    config = load_config("shapes", {} if steps is None else {"training.steps": steps})
+    length = {} if steps is None else {"training.steps": steps}
+    config = load_config("shapes", {"mixing.entailment": ENTAILMENT_BLOCK} | length)
     device = "cpu" if Choice(config, given_parts(parts), device).xp is np else "gpu"
 
-    world = shapes_world()
+    world = shapes_world(train_premises=PREMISES)
     data = world.save(folder / "data")
     config = load_config(config, {f"data.{task}": path for task, path in data.items()})
     run = train(config, folder, device=device, progress=progress, **parts)

@@ -33,6 +33,7 @@ def copy_lessons(folder: FilePath) -> list[Path]:
     new = [file for file in files if file.name not in kept]
     for file in new:
         (folder / file.name).write_text(relinked(with_anchors(file)), encoding="utf-8")
+    shutil.copytree(LESSONS / "figures", folder / "figures", dirs_exist_ok=True)
     return [folder / file.name for file in new]
 
 

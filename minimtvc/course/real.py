@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pooch
 
-from minimtvc.corpora.preparation import prepare
+import minimtvc
 from minimtvc.data import Dataset
 from minimtvc.errors import InputError, ToolError
 
@@ -20,7 +20,7 @@ def starter_clips() -> Dataset | None:
     folder = Path(os.environ.get(VARIABLE) or pooch.os_cache("minimtvc") / "starter")
     try:
         if VARIABLE not in os.environ and not folder.exists():
-            prepare("starter", [], folder, download=True)
+            minimtvc.prepare("starter", [], folder, download=True)
         return Dataset.open(folder)
     except (InputError, ToolError) as error:
         print(f"The cells on real clips are skipped. {error}")

@@ -5,6 +5,7 @@ Nothing here knows the answer. search.py tries the edits, and reports only one t
 
 import ast
 import itertools
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -419,9 +420,11 @@ def _factor_changes(node: ast.expr, product: Value, scope: Scope, extra: float) 
                 f"It equals {value.text}.",
                 1.7 + extra,
             )
-    for count in sorted({n for value in scope.values for n in value.shape} - {0, 1}):
+    for count in sorted(
+        {n for value in scope.values for n in (*value.shape, math.prod(value.shape))} - {0, 1}
+    ):
         for pattern in ("{}", "(1 / {})", "{} ** 0.5", "{} ** -0.5"):
-            detail = f"It is a constant, which depends on an axis of length {count}."
+            detail = f"It is a constant, which depends on a size of {count}."
             yield f"{text} * {pattern.format(count)}", "missing_factor", detail, 1.8 + extra
     for constant in ("2", "0.5"):
         yield f"{text} * {constant}", "missing_factor", "It is a constant.", 1.8 + extra

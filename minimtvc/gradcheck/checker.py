@@ -78,7 +78,10 @@ def check(
         with tracing.without_small_constants(subject.output):
             exact = _examine(subject.at({}), None, None, seed, "central", False)
         if exact.ok:
-            return replace(exact, remarks=(*exact.remarks, EPSILON_REMARK))
+            report = replace(exact, remarks=(*exact.remarks, EPSILON_REMARK))
+    if callable(forward) and not callable(backward):  # one function is given no d_output
+        remarks = tuple(remark for remark in report.remarks if remark != contract.IGNORING)
+        report = replace(report, remarks=remarks)
     return report.located() if locate else report
 
 

@@ -11,6 +11,8 @@ from minimtvc.gradcheck.report import Diagnosis
 from minimtvc.gradcheck.subject import Subject
 from minimtvc.trees import reachable_arrays
 
+IGNORING = "backward ignores d_output, which is right only if nothing follows the loss."
+
 
 def forward_fault(subject: Subject) -> Diagnosis | None:
     if all(_same(subject.output(), subject.base) for _ in _tries(subject)):
@@ -40,7 +42,7 @@ def for_a_loss(subject: Subject, upstream: Array) -> tuple[Array, list[str]]:
         for n in floats
     )
     if not subject.is_strict and all(each):
-        return one, ["backward ignores d_output, which is right only if nothing follows the loss."]
+        return one, [IGNORING]
     return upstream, []
 
 

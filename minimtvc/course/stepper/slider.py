@@ -13,12 +13,12 @@ from minimtvc.layers import RNN, BiLSTM, Recurrent
 from minimtvc.models.seq2seq import Seq2Seq
 
 WIDE, NARROW = 7, 3  # how many steps a picture shows in a notebook
-# JupyterLab takes the arrow keys for its own shortcuts, unless it finds this attribute.
-SLIDER = """<div class="stepper" data-lm-suppress-shortcuts="true"><div
- style="display:flex;gap:.6em;max-width:40em;margin:.3em 0">
+# JupyterLab takes the arrow keys for its own shortcuts, unless an element says not to.
+SLIDER = """<div class="stepper"><div style="display:flex;gap:.6em;max-width:40em;margin:.3em 0">
 <button onclick="{slider}.stepDown(); {slider}.oninput()">Previous</button>
 <button onclick="{slider}.stepUp(); {slider}.oninput()">Next</button>
 <input type="range" aria-label="Position" min="1" max="{last}" value="{first}"
+ data-lm-suppress-shortcuts="true"
  style="flex:1;min-width:0" oninput="this.closest('.stepper').querySelectorAll('.position')
  .forEach((picture, k) => picture.hidden = k + 1 != this.value)"></div>{pictures}</div>"""
 
