@@ -46,7 +46,7 @@ BODIES = {
 }
 
 
-def run(text, **namespace):
+def run(text, /, **namespace):
     """As a notebook runs a cell, so that its source can be read back."""
     name = f"<cell {hash(text)}>"
     linecache.cache[name] = (len(text), None, text.splitlines(keepends=True), name)
@@ -105,11 +105,14 @@ def test_a_gradient_may_be_built_over_several_lines():
 
 
 @pytest.mark.parametrize(
-    ("number", "count"), [("00", 1), ("01", 1), ("03", 2), ("05", 2), ("08", 2)]
+    ("number", "count"),
+    [("00", 1), ("01", 1), ("03", 2), ("05", 2), ("08", 2), ("15", 2), ("16", 2)],
 )
 def test_each_worksheet_begins_blank_and_its_folded_lines_are_right(number, count):
     cells = nbformat.read(next(LESSONS.glob(f"{number}*")), as_version=4).cells
-    constants = [cell.source for cell in cells if cell.source.startswith("w, h0 =")]
+    constants = [
+        cell.source for cell in cells if re.search(r"(?m)^(w, h0|logits|rewards) =", cell.source)
+    ]
     names = run("\n".join([cells[1].source, *constants]))
     places = [k for k, cell in enumerate(cells) if "\nderive(" in cell.source]
     assert len(places) == count

@@ -12,6 +12,7 @@ import pytest
 from planted_bugs import SOURCE
 
 from minimtvc.course import exercises
+from minimtvc.course.exercises.catalogue import EXERCISES
 from minimtvc.course.notebook import FAILS, HOLDS
 
 ROOT = Path(__file__).parents[1]
@@ -44,10 +45,36 @@ def test_a_lesson_is_stored_bare_and_holds_todays_starters(number):
     set_here = {
         m[1]: text for text in code if (m := re.search(r'exercises\.check\("(.*)"\)', text))
     }
-    assert set_here or LESSONS[number].stem in ("13-capstone", "14-speed")
+    assert set_here or number > "12"
     assert any("**Predict.**" in cell.source for cell in cells)
     for name, text in set_here.items():
         assert functions(text) == functions(exercises.starter(name)), name
+
+
+@pytest.mark.parametrize("number", LESSONS)
+def test_no_claim_can_be_read_below_a_prediction(number):
+    is_asked = False
+    for cell in read(number).cells:
+        if cell.cell_type == "markdown":
+            is_asked = "**Predict.**" in cell.source
+        elif is_asked and "claim(" in cell.source:
+            assert cell.metadata.get("cellView") == "form" and cell.source.startswith("# @title")
+            assert cell.metadata.jupyter.source_hidden
+
+
+def test_each_lesson_has_a_figure_and_two_questions_and_each_assignment_rests_on_homework():
+    syllabus, questions, plan = (
+        (ROOT / "lessons" / f"{name}.md").read_text("utf-8")
+        for name in ("README", "questions", "instructors")
+    )
+    assert re.findall(r"figures/(\d+)", syllabus) == list(LESSONS)
+    assert [part.count("\n- **") for part in questions.split("\n## ")[1:]] == [2] * len(LESSONS)
+    commands = plan.split("minimtvc exercise grade")[1:]
+    for command, row in zip(commands, re.findall(r"(?m)^\| \d\. .*", plan), strict=True):
+        points = {name: int(n) for name, n in re.findall(r"--exercise ([\w-]+)=(\d+)", command)}
+        assert all(f"{name} {n}" in row.replace("*", "") for name, n in points.items())
+        homework = [n for name, n in points.items() if EXERCISES[name].kind == "homework"]
+        assert sum(points.values()) == 100 and sum(homework) >= 60
 
 
 def test_every_exercise_has_its_place_in_a_lesson():
@@ -130,9 +157,22 @@ def test_a_wheel_carries_the_lessons_and_presets(tmp_path):
     assert (tmp_path / "minimtvc" / "runs" / "presets" / "shapes.toml").exists()
 
 
+@pytest.fixture
+def offline(monkeypatch, tmp_path):
+    """With no starter clips. The book runs every lesson with them."""
+    monkeypatch.setenv("MINIMTVC_STARTER", str(tmp_path / "nothing"))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("number", ["09", "10", "16"])
+def test_a_lesson_runs_without_the_starter_clips_and_says_what_to_download(book, number, offline):
+    assert book["execute"](notebook := read(number)) == []
+    assert "prepare starter --download" in str([cell.get("outputs") for cell in notebook.cells])
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("number", ["01", "07", "12"])
-def test_one_changed_line_puts_a_lesson_on_real_data(book, real_data, number):
+def test_one_changed_line_puts_a_lesson_on_other_data(book, real_data, number, offline):
     notebook = read(number)
     folders = tuple(str(real_data / f"{name}-subset") for name in ("msvd", "ucf101", "snli"))
     setup = notebook.cells[1]

@@ -28,7 +28,7 @@ def demo(
     parts: PartOptions = None,
     device: Device = "auto",
 ) -> None:
-    """Train all three tasks on generated videos of shapes, in about a minute.
+    """Train all three tasks on generated videos of shapes, in a minute or two.
 
     Example: minimtvc demo --out runs/shapes
     """

@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import ArrayLike
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from minimtvc.data import Dataset, Features
 from minimtvc.data.clip_ids import are_sentences

@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from minimtvc.errors import InputError, command_line
 from minimtvc.evaluation import Scorer

@@ -15,7 +15,7 @@ from threading import Event
 from typing import Any, NamedTuple
 
 import numpy as np
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from minimtvc.backend import Array
 from minimtvc.data.captions import read_list

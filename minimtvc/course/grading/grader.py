@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from minimtvc.course.exercises.catalogue import EXERCISES, find
 from minimtvc.course.exercises.exercise import Exercise

@@ -7,7 +7,7 @@ from typing import Literal
 
 import numpy as np
 from pydantic import BaseModel
-from tqdm.auto import tqdm
+from tqdm import tqdm
 
 from minimtvc.data.clip_ids import are_sentences, look_up
 from minimtvc.data.columns import ColumnOptions, Named
