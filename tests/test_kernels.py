@@ -60,7 +60,7 @@ def test_fused_parts_train_every_task_as_numpy_does(
 def test_a_twin_runs_only_if_it_agrees_with_its_function(cupy, factor, launches, caplog):
     def fused(x):
         launched.append(x)
-        return (Elementwise("double", "T x", "T y", "y = 2 * x;")(x),)
+        return (Elementwise("doubled", "T x", "T y", "y = 2 * x;")(x),)
 
     launched, x = [], cupy.ones(3)
     function = twinned(kernels.Twin(fused, lambda draw: (draw(3),)))(lambda x: factor * x)

@@ -220,8 +220,8 @@ class Evidence:
         def likeness(match: Fingerprint) -> tuple[bool, float]:
             if not match.text.isidentifier():
                 return False, len(match.text)  # the whole of a sum, and not one of its terms
-            own = name.removeprefix("the entry ")
-            return True, difflib.SequenceMatcher(None, own, match.text).ratio()
+            bare = name.removeprefix("the entry ")
+            return True, difflib.SequenceMatcher(None, bare, match.text).ratio()
 
         wholes = [found for mark in marks for found in self.prints.find(mark) if found.is_whole]
         best = max(wholes, key=likeness, default=None)
