@@ -198,7 +198,7 @@ def test_the_caption_to_be_said_is_never_among_the_frames():
 
 def test_sentences_need_clips_features(world, clip_world, tmp_path):
     options = {"captioning": world.captioning, "sentences": clip_world[1], **QUIET}
-    with pytest.raises(InputError, match="only beside clips from extract --backbone clip"):
+    with pytest.raises(InputError, match=r"backbone is pixels .* --backbone clip"):
         minimtvc.train(
             "small-sentences",
             tmp_path,

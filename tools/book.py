@@ -25,8 +25,10 @@ main { max-width: 72em; margin: auto }
 .jp-RenderedMarkdown :is(td, th) { text-align: left !important }
 .jp-RenderedMarkdown td code { overflow-wrap: anywhere }
 .jp-RenderedMarkdown pre { margin: 1em 2em !important }
-.jp-InputArea-editor, .jp-RenderedMarkdown, .jp-OutputArea-output { overflow-x: auto !important }
-.jp-InputArea { table-layout: fixed }
+/* These are cells of a table, which do not scroll. */
+.jp-InputArea-editor, .jp-RenderedMarkdown, .jp-OutputArea-output {
+  display: block !important; box-sizing: border-box; overflow-x: auto !important
+}
 .jp-InputArea-editor pre { overflow: visible }
 math { font-size: 1.1em }
 summary { cursor: pointer; color: #0969da }

@@ -103,13 +103,13 @@ def provenance_of(config: Config, datasets: Mapping[str, Dataset]) -> Provenance
     for other in found[1:]:
         found[0].provenance.require_same(other.provenance, found[0].name, other.name)
     if config.data.joint_space:
-        if not found or found[0].backbone != CLIP:
+        if not found or found[0].backbone is None:
             raise InputError(
-                "Sentences can stand in for frames only beside clips from extract --backbone clip. "
+                "This run reads CLIP's features, so it needs clips from extract --backbone clip. "
                 "If your features are those, import them with prepare's --backbone clip."
             )
-        published = found[0].provenance._replace(weights=clip_weights.IMAGE_DIGEST)
-        published.require_same(found[0].provenance, "CLIP as it is published", found[0].name)
+        published = found[0].provenance._replace(backbone=CLIP, weights=clip_weights.IMAGE_DIGEST)
+        published.require_same(found[0].provenance, "what --backbone clip makes", found[0].name)
     return found[0].provenance if found else None
 
 
