@@ -13,8 +13,10 @@ def diagnose(bug, seed):
     exercise = EXERCISES[name]
     inputs = exercise.draw(np.random.default_rng(seed))
     timing = {"time_axis": exercise.time_axis, "lengths": inputs.get("lengths")}
+    floats = [name for name, value in inputs.items() if np.ndim(value) and value.dtype == float]
+    functions = exercise.functions(answers_with(right, wrong))
     with np.errstate(invalid="ignore"):
-        report = check(*exercise.functions(answers_with(right, wrong)), inputs, **timing, seed=seed)
+        report = check(*functions, inputs, wrt=floats, **timing, seed=seed)
     return report.causes.get(tensor)
 
 

@@ -77,7 +77,7 @@ def awkward_case(seed):
     return forward, backward, inputs
 
 
-@pytest.mark.parametrize("seeds", [range(100), pytest.param(range(1000), marks=pytest.mark.slow)])
+@pytest.mark.parametrize("seeds", [range(120), pytest.param(range(1000), marks=pytest.mark.slow)])
 def test_right_code_is_never_called_wrong(seeds):
     reports = {seed: check(*awkward_case(seed), seed=seed) for seed in seeds}
     assert {seed: report for seed, report in reports.items() if report.failed} == {}

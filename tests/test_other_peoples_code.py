@@ -1,6 +1,7 @@
 """Backward passes as people write them: nothing false is said, and little glue is needed."""
 
 import inspect
+import warnings
 
 import numpy as np
 import pytest
@@ -173,3 +174,64 @@ def test_an_edit_that_loops_for_ever_or_writes_on_a_global_does_no_harm():
 
     assert check(lambda x, W: (x @ W, x), backward, (X, W), wrt=["W"]).failed == ["W"]
     assert np.array_equal(seen["W"], W)
+
+
+def test_an_input_that_gets_no_gradient_is_never_called_wrong():
+    def loss(w, target):
+        return ((w - target) ** 2).sum(), {"w": 2 * (w - target)}
+
+    inputs = {"w": np.array([1.0, 2.0]), "target": np.array([0.5, -1.0])}
+    report = check(loss, inputs)
+    assert report.ok and list(report.findings) == ["w"] and "target" in report.remarks[0]
+    pair = (loss, lambda d, gradients: {"w": d * gradients["w"]}, inputs)
+    assert check(*pair).verdict == "inconclusive" and check(*pair, wrt=["w"]).ok
+    assert check(*pair, wrt=["w", "target"]).causes == {"target": "missing"}
+
+
+def test_one_function_that_raises_gets_its_line_and_shapes():
+    def loss(x, w):
+        y = x @ w
+        d_w = x @ (2 * y)
+        return (y**2).sum(), d_w
+
+    report = check(loss, {"x": np.ones((4, 3)), "w": np.ones((3, 2))})
+    assert report.line == line_with(loss, "d_w =") and "x is (4, 3)" in str(report.location)
+
+
+def test_code_with_matrices_is_traced_like_any_other():
+    def loss(w):
+        h = np.tanh(np.matrix([[1.0, 2.0]]) @ w)
+        d_z = np.multiply(2 * h, 1 + np.square(h))
+        return np.square(h).sum(), np.array([[1.0], [2.0]]) @ d_z
+
+    with warnings.catch_warnings(action="ignore", category=PendingDeprecationWarning):
+        report = check(loss, {"w": np.array([[0.1, -0.4, 0.3], [0.2, 0.5, -0.6]])})
+    assert report.line == line_with(loss, "d_z =") and not report.location.raised
+
+
+def test_a_sign_is_blamed_where_it_is_lost_and_not_where_it_could_be_made_up_for():
+    def forward(x):
+        mean = x.mean(0)
+        return np.sin(x - mean), x - mean
+
+    def backward(d_y, centred):
+        d_centred = d_y * np.cos(centred)
+        d_mean = d_centred.sum(0)
+        share = d_mean / len(centred)
+        return {"x": d_centred + share}
+
+    report = check(forward, backward, {"x": np.random.default_rng(0).normal(size=(4, 3))})
+    assert report.line == line_with(backward, "d_mean =")
+
+
+def test_no_edit_puts_a_list_within_itself():
+    def backward(d_y, x):
+        rows = []
+        for d_row in d_y:
+            row = []
+            for entry in d_row:
+                row.append(2 * entry)
+                rows.append(row)
+        return {"x": np.array(rows).reshape(x.shape)}
+
+    assert check(lambda x: (2 * x, x), backward, {"x": np.ones((3, 4))}).location.raised

@@ -31,8 +31,10 @@ class Evidence:
             return {(self.sites[k].function, self.sites[k].statement.lineno) for k in sites}
 
         sizes = {m.size for event in events.values() for m in event.marks}
-        idle = lines(self.backward) - lines(forward)
+        late = lines(self.backward)  # `return loss, d_w` is a line of both passes
+        idle = late - lines(forward)
         self.prints = Fingerprints(program.functions, program.passes.loss, sizes, idle)
+        self.forward_values = {m for f, line, m in self.prints.values if (f, line) not in late}
         # Work in place has two marks, of the term and of the sum. One that is true will do.
         self.right = {
             k
@@ -146,29 +148,46 @@ class Evidence:
             and inputs
         ):
             return self.lines_left(inputs[0], wrong)
-        sites = {k: self.events[k].site for k in inputs}
-        fitting = [k for k in inputs if wrong <= self.reached(sites[k])]
-        for k in fitting:
-            if self.belies_its_name(sites[k]) and self.can_be_mended_at(sites[k]):
-                return [k]
-        # A slope or an index is no gradient, so it has no fingerprint.
-        unknown = [
-            k
-            for k in fitting
-            if k not in self.gradients
-            and not self.site_of(k).is_copy
-            and not self._is_recomputed(k)
+        last = {self.events[k].site: k for k in range(origin)}
+        feeding = {
+            k: site
+            for site, k in last.items()
+            if site in self.backward and site != self.events[origin].site
+            if wrong <= self.reached(site) and origin in self.reach[site].events
+        }
+        unknown = [k for k in feeding if not self._is_cleared(k)]
+        misnamed = [k for k, site in feeding.items() if self.belies_its_name(site)]
+        unknown += [k for k in misnamed if self.can_be_mended_at(feeding[k])]
+        unknown += [
+            k for k in inputs if self.events[k].site not in self.reach and self._is_index(k)
         ]
-        unknown = [k for k in unknown if self.can_be_mended_at(sites[k])]
-        unknown += [k for k in inputs if sites[k] not in self.reach and self._is_index(k)]
         products = {m.product for m in self.events[origin].marks}  # which a reshape keeps
-        unknown += [k for k in fitting if products & {m.product for m in self.events[k].marks}]
+        unknown += [
+            k
+            for k in inputs
+            if k in feeding and products & {m.product for m in self.events[k].marks}
+        ]
         if any(k in self.right for k in self.visits[self.events[origin].site] if k < origin):
             # The line has been right before, so it may have been handed only a share.
             latest = {self.events[k].site: k for k in sorted(self.right) if k < origin}
             shares = [k for k in latest.values() if not self.named("", self.events[k].marks[-1:])]
             unknown += [k for k in shares if self._explains(k, wrong)]
+        if not self.right and not self.belies_its_name(self.events[origin].site):
+            # With nothing verified, it may be only a sound piece of the first named gradient.
+            later = self.reach[self.events[origin].site].events
+            unknown += [k for k in later if self.belies_its_name(self.events[k].site)][:1]
         return sorted([*unknown, origin])
+
+    def _is_cleared(self, event: int) -> bool:
+        """It is a true gradient, has gone into one, or is a value of the forward pass."""
+        changed = self.reach[self.events[event].site].events.values()
+        is_kept = event not in self.gradients and self.site_of(event).is_copy
+        return (
+            event in self.right
+            or is_kept
+            or self._is_recomputed(event)
+            or any(self.is_true(m) for marks in changed for m in marks)
+        )
 
     def inputs(self, event: int) -> Iterator[int]:
         """The last event of the backward pass to have written each variable that this one reads."""
@@ -186,8 +205,7 @@ class Evidence:
         return bool(self.site_of(event).loop_variables) and not self.events[event].marks
 
     def _is_recomputed(self, event: int) -> bool:
-        known = {m for e in self.events[: self.turn] for m in e.marks} | self.prints.values
-        return all(m in known or not m.product for m in self.events[event].marks)
+        return all(m in self.forward_values or not m.product for m in self.events[event].marks)
 
     @functools.cache  # noqa: B019 (it lives as long as one search)
     def belies_its_name(self, number: int) -> bool:
@@ -204,7 +222,7 @@ class Evidence:
             found for mark in marks for found in self.prints.find(mark) if found.text == name
         ]
         if not later:
-            return not any(found.is_whole for found in matches)
+            return not any(found.is_whole or not name.isidentifier() for found in matches)
         return not matches and isinstance(getattr(later[0], "op", None), ast.Add)
 
     def last_verified(self, event: int) -> tuple[str, Quote, str] | None:

@@ -52,7 +52,8 @@ def is_real(value: Any) -> bool:
 
 
 def mark(value: Array) -> Mark:
-    return Mark(value.shape, float(np.nan_to_num(value.ravel() @ direction(value.size), nan=1e99)))
+    product = np.asarray(value).ravel() @ direction(value.size)  # an np.matrix stays 2-D otherwise
+    return Mark(value.shape, float(np.nan_to_num(product, nan=1e99)))
 
 
 def are_close(a: float, b: Any) -> Any:
@@ -86,18 +87,22 @@ class Fingerprints:
             calls += 1
             if calls - 1 != chosen:
                 return value
-            nudged = np.array(value)
+            nudged = np.array(value, subok=True)
             part = _block(nudged, *block)
             part += STEP * direction(part.size).reshape(part.shape)
             return nudged
 
         with running(codes, record):
             base = loss()
-        self.values = {mark(value) for _, value in seen if value is not None}
+        used = {
+            number: (tap, value)
+            for number, (tap, value) in enumerate(seen)
+            if value is not None and (taps[tap].function, taps[tap].line) not in idle
+        }
+        self.values = {(taps[tap].function, taps[tap].line, mark(x)) for tap, x in used.values()}
         wanted = [
             (number, (k, count))
-            for number, (tap, value) in enumerate(seen)
-            if (taps[tap].function, taps[tap].line) not in idle
+            for number, (tap, value) in used.items()
             for count in _block_counts(value, taps[tap], sizes)
             for k in range(count)
         ]
@@ -134,10 +139,8 @@ def _squeezed(shape: tuple[int, ...]) -> tuple[int, ...]:
     return tuple(length for length in shape if length != 1)
 
 
-def _block_counts(value: Array | None, tap: Tap, sizes: set[int]) -> list[int]:
+def _block_counts(value: Array, tap: Tap, sizes: set[int]) -> list[int]:
     """1 for the whole value. A variable may also be several gates, side by side."""
-    if value is None:
-        return []
     is_variable = tap.is_whole and tap.text.isidentifier() and value.ndim == 2
     counts = [n for n in (3, 4) if is_variable and value.shape[-1] % n == 0]
     return [n for n in (1, *counts) if value.size // n in sizes]

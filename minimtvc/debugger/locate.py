@@ -68,7 +68,7 @@ def locate_backward(program: Program) -> Location | None:
         origin, wrong = evidence.origin(left)
         locations.append(_locate(evidence, origin, wrong, left))
         left = set() if locations[-1].mends_all else left - wrong
-    first, *others = locations
+    first, *others = locations[-1:] if locations[-1].mends_all else locations
     return replace(first, others=tuple(other for other in others if other.line))
 
 
@@ -76,12 +76,15 @@ def _locate(evidence: Evidence, origin: int | None, wrong: set[str], left: set[s
     program = evidence.program
     if found := _cached_too_late(evidence):
         return found
-    suspects = _suspects(evidence, wrong, origin)
-    trial = best_edit(program, suspects, wrong, evidence.is_true, evidence.doubled)
+    trial = (
+        _search(evidence, _suspects(evidence, left, origin), left, 0.5) if wrong < left else None
+    )
+    trial = trial or _search(evidence, _suspects(evidence, wrong, origin), wrong)
     if trial is None or trial.edit.slip not in MISTAKEN:  # the right value may not be at hand
         trial = _in_the_cache(evidence, trial) or trial
     if trial:
-        return _edited(evidence, _at_its_source(evidence, trial, wrong), origin)
+        trial = _at_the_origin(evidence, trial, origin) or _at_its_source(evidence, trial)
+        return _edited(evidence, trial, origin)
     lines = evidence.lines_left(origin, wrong)
     site, verified = evidence.site_of(lines[0]), evidence.last_verified(lines[0])
     where = location_of(site, None, verified=verified)
@@ -89,6 +92,12 @@ def _locate(evidence: Evidence, origin: int | None, wrong: set[str], left: set[s
     if len(quotes) == 1:
         return replace(where, step=_step(program, lines[0]))
     return replace(where, line=None, left=tuple(quotes))
+
+
+def _search(
+    evidence: Evidence, suspects: list[Suspect], wrong: set[str], effort: float = 1
+) -> Trial | None:
+    return best_edit(evidence.program, suspects, wrong, evidence.is_true, evidence.doubled, effort)
 
 
 def _suspects(evidence: Evidence, wrong: set[str], first: int | None) -> list[Suspect]:
@@ -115,7 +124,19 @@ def _suspects(evidence: Evidence, wrong: set[str], first: int | None) -> list[Su
     return sorted(suspects, key=lambda suspect: suspect.penalty)[:MAX_SUSPECTS]
 
 
-def _at_its_source(evidence: Evidence, trial: Trial, wrong: set[str]) -> Trial:
+def _at_the_origin(evidence: Evidence, trial: Trial, origin: int | None) -> Trial | None:
+    """A sign or a factor can be made up for on other lines, which leaves a false gradient there."""
+    event = evidence.visits[trial.suspect.site][trial.suspect.visit]
+    if origin is None or evidence.events[origin].site == trial.suspect.site:
+        return None
+    spoils = event in evidence.right and not any(map(evidence.is_true, trial.marks))
+    if not (spoils or event > origin):
+        return None
+    found = _search(evidence, [Suspect(*evidence.events[origin][:2], 0)], {*trial.mended}, 0.3)
+    return found if found and (spoils or any(map(evidence.is_true, found.marks))) else None
+
+
+def _at_its_source(evidence: Evidence, trial: Trial) -> Trial:
     """A mistake can be made up for where its value is used, but belongs where that is made."""
     event = evidence.visits[trial.suspect.site][trial.suspect.visit]
     site, slip = evidence.site_of(event), trial.edit.slip
@@ -124,7 +145,7 @@ def _at_its_source(evidence: Evidence, trial: Trial, wrong: set[str]) -> Trial:
     is_movable = is_last_use or (slip == "missing_term" and not is_sum)
     makers = [k for k in evidence.inputs(event) if is_movable or evidence.hands_on(k)]
     suspects = [Suspect(*evidence.events[k][:2], 0) for k in makers if k in evidence.gradients]
-    found = best_edit(evidence.program, suspects, wrong, evidence.is_true, evidence.doubled, 0.15)
+    found = _search(evidence, suspects, {*trial.mended}, 0.15)
     return found if found and found.edit.slip == slip else trial
 
 

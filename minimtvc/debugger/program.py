@@ -77,6 +77,8 @@ class Program:
         self.outside = [(x, x.copy()) for f in self.functions for x in _changeable(f.outside)]
         self.plain = {f: f.compiled(ast.unparse(f.node)) for f in self.functions}
         self.base = self.run()
+        if self.base.error and self.results(True):  # the error is the tracing's, and not theirs
+            raise self.base.error
         self.visits: dict[int, list[int]] = defaultdict(list)  # by site: its events
         for k, event in enumerate(self.base.events):
             self.visits[event.site].append(k)

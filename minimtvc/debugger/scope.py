@@ -92,11 +92,14 @@ def scope_of(site: Site, moments: list[tuple[Snapshot, Snapshot]]) -> Scope:
                 np.asarray(evaluate(value.text, moment)).tobytes() for moment, _ in moments
             )
             values.setdefault((value.shape, content), value)
+    # A list that is stored could come to hold itself, and NumPy never finishes reading one.
+    is_stored = isinstance(site.statement, ast.Expr) or site.name.endswith("]")
+    iterable = range if is_stored else range | list
     return Scope(
         values=list(values.values())[:MAX_VALUES],
         names=list(variables),
         integers=[name for name, held in variables.items() if type(held) is int],
-        iterables=[name for name, held in variables.items() if isinstance(held, range | list)],
+        iterables=[name for name, held in variables.items() if isinstance(held, iterable)],
         indices=[
             written
             for written in dict.fromkeys(texts)

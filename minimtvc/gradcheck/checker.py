@@ -1,5 +1,6 @@
 """The two entry points, and the order of business: contract, measurement, verdict, cause."""
 
+import copy
 import traceback
 from collections.abc import Iterable
 from dataclasses import replace
@@ -14,13 +15,13 @@ from minimtvc.debugger import tracing
 from minimtvc.errors import InputError
 from minimtvc.gradcheck import causes, contract, numerical
 from minimtvc.gradcheck.case import Case, Timeline
-from minimtvc.gradcheck.debugging import wrong_line
-from minimtvc.gradcheck.manners import as_pair
+from minimtvc.gradcheck.debugging import raising_line, wrong_line
+from minimtvc.gradcheck.manners import Pair, as_pair
 from minimtvc.gradcheck.numerical import Measurement, Probes
 from minimtvc.gradcheck.report import Diagnosis, Finding, Report
-from minimtvc.gradcheck.subject import SINGLE, LayerSubject, Subject
+from minimtvc.gradcheck.subject import SINGLE, LayerSubject, Subject, with_arrays
 from minimtvc.seeds import derive_seed
-from minimtvc.trees import is_float
+from minimtvc.trees import is_float, leaves
 
 Method: TypeAlias = Literal["central", "complex", "directions"]
 
@@ -33,6 +34,10 @@ NOT_IN_A_VALUE = {"backward_not_repeatable", "changes_arguments"}
 EPSILON_REMARK = (
     "backward leaves out a tiny constant of forward's, such as the one in log(p + 1e-7). It was "
     "checked with that constant at 0."
+)
+NOT_RETURNED = Finding(
+    "inconclusive",
+    note="backward returns no gradient for it. If it is data, name the other inputs in wrt.",
 )
 
 # The most exact evidence comes first. The first experiment that finds something names the cause.
@@ -72,17 +77,48 @@ def check(
     `time_axis` and `lengths` only help to find the cause of a wrong gradient. `locate=False` saves
     the time that it takes to find the wrong line.
     """
-    subject = Subject(*as_pair(forward, backward, inputs), wrt)
+    is_one_function = callable(forward) and not (callable(backward) or hasattr(forward, "backward"))
+    pair = as_pair(forward, backward, inputs)
+    if is_one_function and (report := _crash_of(pair)) is not None:
+        return report.located() if locate else report
+    subject = Subject(*pair, wrt)
     report = _examine(subject, time_axis, lengths, seed, method, False)
     if _is_nearly_right(report):
         with tracing.without_small_constants(subject.output):
             exact = _examine(subject.at({}), None, None, seed, "central", False)
         if exact.ok:
             report = replace(exact, remarks=(*exact.remarks, EPSILON_REMARK))
-    if callable(forward) and not callable(backward):  # one function is given no d_output
+    if is_one_function:  # it is given no d_output
         remarks = tuple(remark for remark in report.remarks if remark != contract.IGNORING)
         report = replace(report, remarks=remarks)
+    data = [name for name, finding in report.findings.items() if finding is NOT_RETURNED]
+    if data and not callable(backward):  # a whole model or a loss is handed its data as well
+        findings = {name: found for name, found in report.findings.items() if name not in data}
+        remark = f"Taken for data, since no gradient was given: {', '.join(data)}."
+        report = replace(report, findings=findings, remarks=(*report.remarks, remark))
     return report.located() if locate else report
+
+
+def _crash_of(pair: Pair) -> Report | None:
+    """One function that raises gives no loss, so there is only its line to report."""
+    function, _, inputs = pair
+
+    def run() -> Any:
+        return function(**copy.deepcopy(with_arrays(inputs)))[1]
+
+    try:
+        run()
+    except (InputError, NotImplementedError):
+        raise
+    except Exception as raised:
+        names = [name for name, value in leaves(inputs).items() if is_float(value)]
+        return Report(dict.fromkeys(names, _raising(raised)), search=partial(raising_line, run))
+    return None
+
+
+def _raising(error: Exception) -> Finding:
+    text = "".join(traceback.format_exception_only(error)).strip()
+    return _wrong(Diagnosis("raises", text[:300]))
 
 
 def _is_nearly_right(report: Report) -> bool:
@@ -119,6 +155,7 @@ def _examine(
     size = subject.base.size
     upstream = generator.uniform(0.5, 1.5, size) * generator.choice([-1, 1], size)
     subject.adopt_numbers(upstream)
+    data = subject.leave_out_data(upstream)
     probes = {name: _probes(subject, name, method, generator) for name in subject.wrt}
     measurements: dict[str, Measurement] = {}
     try:
@@ -127,10 +164,9 @@ def _examine(
     except (InputError, NotImplementedError):
         raise
     except Exception as raised:
-        fault = Diagnosis("raises", "".join(traceback.format_exception_only(raised)).strip()[:300])
         upstream = upstream if size > 1 else np.ones(1)
         search = partial(wrong_line, subject, upstream, probes, measurements)
-        report = Report(dict.fromkeys(subject.wrt, _wrong(fault)), search=search)
+        report = Report(dict.fromkeys(subject.wrt, _raising(raised)), search=search)
         return report.located() if locate else report
     findings = {name: _wrong(fault) for name, fault in faults.items()}
 
@@ -156,6 +192,7 @@ def _examine(
         "Not checked. Give it as an input of its own that is a float array, or name others in wrt."
     )
     skipped = dict.fromkeys(subject.unchecked(gradients), Finding("inconclusive", note=note))
+    skipped |= dict.fromkeys(data, NOT_RETURNED)
     report = Report({name: findings[name] for name in subject.wrt} | skipped, None, tuple(remarks))
     if subject.precision is SINGLE:
         report = replace(

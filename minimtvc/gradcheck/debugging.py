@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from minimtvc.backend import Array
+from minimtvc.debugger.crash import crash_location
 from minimtvc.debugger.locate import locate_backward, locate_forward, quietly
 from minimtvc.debugger.location import Location
 from minimtvc.debugger.program import OUTPUT, Passes, Results, Truth
@@ -75,6 +76,12 @@ def wrong_forward_line(forward: Callable[[], Any], expected: Any) -> Location | 
     return quietly(
         locate_forward, Passes(run, float, {n: _exactly(x) for n, x in leaves(expected).items()})
     )
+
+
+def raising_line(call: Callable[[], Any]) -> Location | None:
+    """With no true result to compare with, no edit can be shown to mend it."""
+    passes = Passes(lambda *_: call(), float, {})
+    return quietly(lambda program: crash_location(program, None), passes)
 
 
 def _exactly(value: Any) -> Truth:

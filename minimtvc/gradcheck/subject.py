@@ -41,7 +41,7 @@ class Subject:
         inputs: Mapping[str, Any],
         wrt: Iterable[str] | None,
     ) -> None:
-        self._forward, self._backward, self.arguments = forward, backward, _with_arrays(inputs)
+        self._forward, self._backward, self.arguments = forward, backward, with_arrays(inputs)
         self.inputs = {name: _promoted(to_host(x)) for name, x in self._flat_inputs().items()}
         self.checks_all = wrt is None
         self.wrt = self._checked_names(wrt)
@@ -69,17 +69,18 @@ class Subject:
         draw = np.random.default_rng(1).normal
         sizes = {name: np.abs(self.inputs[name]).mean() or 1 for name in self.wrt}
         steps = {name: size * draw(size=self.inputs[name].shape) for name, size in sizes.items()}
+
+        def moved(distance: float) -> Array:
+            t = 1e-4 + distance
+            return self.output({name: self.inputs[name] + t * step for name, step in steps.items()})
+
         with np.errstate(all="ignore"):
-            far, *near = (
-                self.output({name: self.inputs[name] + t * step for name, step in steps.items()})
-                for t in (2e-4, 1e-4, 1e-4 + 1e-7, 1e-4 + 2e-7)
-            )
-        bend, slope = (
-            np.abs(near[0] - 2 * near[1] + near[2]).max(),
-            np.abs(far - near[0]).max() * 1e-3,
-        )
-        is_stuck = np.array_equal(near[0], near[2]) and slope > 1e-11 * np.abs(self.base).max()
-        return bool(is_stuck or bend > max(1e-2 * slope, 1e-10 * np.abs(self.base).max()))
+            start, size = moved(0), np.abs(self.base).max()
+            slope = np.abs(moved(1e-4) - start).max() * 1e-3
+            bend, finer = (np.abs(start - 2 * moved(h) + moved(2 * h)).max() for h in (1e-7, 1e-8))
+            is_stuck = np.array_equal(start, moved(2e-7)) and slope > 1e-11 * size
+        is_curve = 50 * finer < bend < 200 * finer  # a curve's bend goes with the step's square
+        return bool(is_stuck or (bend > max(1e-2 * slope, 1e-10 * size) and not is_curve))
 
     def forward(self, changes: Mapping[str, Any] | None = None) -> Call:
         inputs = self._copies({**self.inputs, **(changes or {})})
@@ -141,6 +142,13 @@ class Subject:
             returned = self._returned(upstream)
             self.wrt = self._checked_names([*self.wrt, *(n for n in numbers if n in returned)])
 
+    def leave_out_data(self, upstream: Array) -> list[str]:
+        """Inputs that get no gradient while others do may be data, such as a loss's targets."""
+        returned = self._returned(upstream) if self.checks_all and not self.is_strict else ()
+        kept = [name for name in self.wrt if name in returned] or self.wrt
+        data, self.wrt = [name for name in self.wrt if name not in kept], kept
+        return data
+
     def _returned(self, upstream: Array) -> Container[str]:
         try:
             return self.gradients(upstream)
@@ -188,7 +196,7 @@ def _float_leaves(output: Any) -> list[Any]:
     return [leaf for leaf in leaves(output).values() if is_float(leaf)]
 
 
-def _with_arrays(inputs: Mapping[str, Any]) -> dict[str, Any]:
+def with_arrays(inputs: Mapping[str, Any]) -> dict[str, Any]:
     """A list of numbers stands for an array."""
     return {
         name: np.array(value)
