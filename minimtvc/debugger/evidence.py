@@ -149,15 +149,15 @@ class Evidence:
         ):
             return self.lines_left(inputs[0], wrong)
         last = {self.events[k].site: k for k in range(origin)}
-        feeding = {
+        upstream = {
             k: site
             for site, k in last.items()
             if site in self.backward and site != self.events[origin].site
             if wrong <= self.reached(site) and origin in self.reach[site].events
         }
-        unknown = [k for k in feeding if not self._is_cleared(k)]
-        misnamed = [k for k, site in feeding.items() if self.belies_its_name(site)]
-        unknown += [k for k in misnamed if self.can_be_mended_at(feeding[k])]
+        unknown = [k for k in upstream if not self._is_cleared(k)]
+        misnamed = [k for k, site in upstream.items() if self.belies_its_name(site)]
+        unknown += [k for k in misnamed if self.can_be_mended_at(upstream[k])]
         unknown += [
             k for k in inputs if self.events[k].site not in self.reach and self._is_index(k)
         ]
@@ -165,7 +165,7 @@ class Evidence:
         unknown += [
             k
             for k in inputs
-            if k in feeding and products & {m.product for m in self.events[k].marks}
+            if k in upstream and products & {m.product for m in self.events[k].marks}
         ]
         if any(k in self.right for k in self.visits[self.events[origin].site] if k < origin):
             # The line has been right before, so it may have been handed only a share.

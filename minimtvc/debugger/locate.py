@@ -86,6 +86,9 @@ def _locate(evidence: Evidence, origin: int | None, wrong: set[str], left: set[s
         trial = _at_the_origin(evidence, trial, origin) or _at_its_source(evidence, trial)
         return _edited(evidence, trial, origin)
     lines = evidence.lines_left(origin, wrong)
+    doubtful = [Suspect(*evidence.events[k][:2], 0) for k in lines if k != origin]
+    if trial := _search(evidence, doubtful[:4], wrong, 0.3):  # they may not have had their turn
+        return _edited(evidence, trial, origin)
     site, verified = evidence.site_of(lines[0]), evidence.last_verified(lines[0])
     where = location_of(site, None, verified=verified)
     quotes = {Quote.of(s.function, s.node.lineno): 0 for s in map(evidence.site_of, lines)}

@@ -70,6 +70,7 @@ SLOPES = {
     "(1 - np.tanh({0}) ** 2)": "the slope of a tanh whose input is {0}",
 }
 FACTORS = {pattern: pattern for pattern in ("{0}", "(1 - {0})", "(1 / {0})", "(1 / (1 - {0}))")}
+NUDGES = ("* 2", "* 3", "* 0.5", "* 10", "/ 10", "+ 1", "- 1")  # of a mistyped number
 
 
 def edits(site: Site, scope: Scope) -> Iterator[Edit]:
@@ -127,11 +128,6 @@ def _statement_edits(site: Site, scope: Scope) -> Iterator[Edit]:
                 for text, slip, _, cost in changes:
                     new = text_with(statement, {node: ast.Name(text)})
                     yield Edit(new, slip, f"The value does not belong at {name}.", cost, line, True)
-        if isinstance(target, ast.Subscript):
-            for node, changes in _node_changes(target.slice, scope):
-                for text, slip, detail, cost in changes:
-                    new = text_with(statement, {node: ast.Name(f"({text})")})
-                    yield Edit(new, slip, detail, cost + 0.2, line, True)
         for part, other in itertools.product(getattr(target, "elts", ()), scope.names):
             if ast.unparse(part) == "_":
                 new, detail = text_with(statement, {part: ast.Name(other)}), "It is thrown away."
@@ -144,6 +140,13 @@ def _statement_edits(site: Site, scope: Scope) -> Iterator[Edit]:
         new = text_with(statement, {site.node: ast.Name(f"{value}.copy()")})
         yield Edit(new, "aliased", detail, 1.3, line, True)
     call = getattr(statement, "value", None)
+    places = [target.slice for target in targets_of(statement) if isinstance(target, ast.Subscript)]
+    places += getattr(call, "args", [])[1:-1] if isinstance(statement, ast.Expr) else []
+    for place in places:  # where the value goes, as in x[place] = y or np.add.at(x, place, y)
+        for node, changes in _node_changes(place, scope):
+            for text, slip, detail, cost in changes:
+                new = text_with(statement, {node: ast.Name(f"({text})")})
+                yield Edit(new, slip, detail, cost + 0.2, line, True)
     for group in ast.walk(statement):  # a tuple's entries are separate sites
         entries = group.elts if isinstance(group, ast.Tuple) else []
         for a, b in itertools.combinations(entries * (entries[:1] == [site.node]), 2):
@@ -175,6 +178,12 @@ def _node_changes(root: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, list
             changes += _array_changes(node, value, scope)
             if node not in inner_factors and (value.is_gradient or node is root):
                 changes += _factor_changes(node, value, scope, 0 if _is_product(node) else 0.5)
+            if node not in inner_factors and not value.is_gradient:
+                changes += [
+                    (f"{g.text} * ({value.text})", "missing_factor", f"It equals {g.text}.", 1.7)
+                    for g in scope.values
+                    if g.is_gradient and g.shape == value.shape
+                ]
             if node is root or (value.is_gradient and isinstance(node, ATOMS | ast.BinOp)):
                 changes += _term_changes(value, scope, node is root, not isinstance(node, ast.Call))
         elif node is root:
@@ -200,19 +209,16 @@ def _node_changes(root: ast.expr, scope: Scope) -> Iterator[tuple[ast.expr, list
                     "1",
                     "2",
                     "-np.inf",
-                    *(f"{k} * {node.value!r}" for k in (2, 3, 0.5)),
+                    *(f"{node.value!r} {change}" for change in NUDGES),
                 )
             ]
         elif isinstance(node, ast.Name) and node.id in scope.iterables:
             changes.append((f"{node.id}[::-1]", "wrong_order", f"Look again at {node.id}.", 0.9))
-        if isinstance(node, ast.Name):  # such as one direction's cache for the other's
-            alike = (
-                n
-                for kind in (scope.containers, scope.indices, scope.iterables)
-                if node.id in kind
-                for n in kind
-            )
-            changes += [(other, "wrong_value", f"Look again at {node.id}.", 1) for other in alike]
+        if isinstance(node, ATOMS):  # such as one direction's cache for the other's
+            text, shapes = ast.unparse(node), [f"{known.text}.shape" for known in scope.values]
+            kinds = (scope.containers, scope.indices, scope.iterables, shapes)
+            alike = (other for kind in kinds if text in kind for other in kind)
+            changes += [(other, "wrong_value", f"Look again at {text}.", 1) for other in alike]
         yield node, changes
         if isinstance(node, ast.Subscript):
             yield from _index_changes(node.slice, scope)
@@ -233,8 +239,8 @@ def _small_changes(node: ast.expr) -> Iterator[Change]:
             (rewritten, "wrong_operation", "Check its brackets.", 1.1)
             for rewritten in _regrouped(node)
         )
-        for sign in "+-*/":
-            yield f"{a} {sign} {b}", "wrong_operation", f"Look again at {ast.unparse(node)}.", 1.2
+        for text in (*(f"{a} {sign} {b}" for sign in "+-*/@"), f"np.outer({a}, {b})"):
+            yield text, "wrong_operation", f"Look again at {ast.unparse(node)}.", 1.2
     elif isinstance(node, ast.UnaryOp):
         yield ast.unparse(node.operand), "wrong_operation", "Check its sign.", 1
     elif isinstance(node, ast.Compare) and len(node.ops) == 1:
@@ -250,7 +256,15 @@ def _small_changes(node: ast.expr) -> Iterator[Change]:
 
 
 def _regrouped(node: ast.BinOp) -> Iterator[str]:
-    """(a + b) * m for a * m + b, and the other way round."""
+    """With its brackets moved: a * (b - c) for a * b - c, or (a + b) * m for a * m + b."""
+    if isinstance(inner := node.left, ast.BinOp):
+        yield ast.unparse(
+            ast.BinOp(inner.left, inner.op, ast.BinOp(inner.right, node.op, node.right))
+        )
+    if isinstance(inner := node.right, ast.BinOp):
+        yield ast.unparse(
+            ast.BinOp(ast.BinOp(node.left, node.op, inner.left), inner.op, inner.right)
+        )
     for one, other in ((node.left, node.right), (node.right, node.left)):
         if isinstance(one, ast.BinOp):
             b, sides = ast.unparse(other), (ast.unparse(one.left), ast.unparse(one.right))
@@ -265,6 +279,9 @@ def _call_changes(node: ast.Call) -> Iterator[Change]:
     name = ast.unparse(node.func)
     if node.args:
         yield ast.unparse(node.args[0]), "wrong_operation", f"{name} does not belong here.", 1
+    for keyword in node.keywords:
+        without = ast.Call(node.func, node.args, [k for k in node.keywords if k is not keyword])
+        yield ast.unparse(without), "wrong_operation", f"Look again at {keyword.arg}.", 1.2
     for old, new in (("mean", "sum"), ("sum", "mean"), ("ones", "zeros"), ("empty", "zeros")):
         if old in name.rpartition(".")[2]:
             other = ast.Name(new.join(name.rsplit(old, 1)))
@@ -501,6 +518,14 @@ def _joint_changes(
                 f"They are {ast.unparse(a)} and {ast.unparse(b)}.",
                 1,
                 a.lineno,
+            )
+        for order in itertools.permutations(parts) if 2 < len(parts) <= 4 else ():
+            yield (
+                dict(zip(parts, order, strict=True)),
+                "swapped",
+                "Check the order.",
+                1.3,
+                parts[0].lineno,
             )
     uses: dict[Value, list[ast.expr]] = {}
     for node in ast.walk(root):
