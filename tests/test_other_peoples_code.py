@@ -235,3 +235,42 @@ def test_no_edit_puts_a_list_within_itself():
         return {"x": np.array(rows).reshape(x.shape)}
 
     assert check(lambda x: (2 * x, x), backward, {"x": np.ones((3, 4))}).location.raised
+
+
+def nested(x, depth):
+    return np.sin(nested(x, depth - 1)) if depth else x
+
+
+def nested_backward(d_y, x, depth):
+    if not depth:
+        return d_y
+    d_inner = d_y * np.cos(x)
+    return nested_backward(d_inner, x, depth - 1)
+
+
+def test_a_function_may_call_itself():
+    report = check(lambda x: (nested(x, 2), x), lambda d, x: nested_backward(d, x, 2), [X])
+    assert report.line == line_with(nested_backward, "d_inner =")
+
+
+def test_names_that_are_unpacked_in_the_wrong_order_are_blamed_there():
+    def forward(x):
+        low, high = np.sin(x), np.exp(x)
+        return high + low**2, (x, low, high)
+
+    def backward(d_y, cache):
+        x, high, low = cache
+        d_low = 2 * d_y * np.cos(x)
+        return d_y * high + d_low * low
+
+    assert check(forward, backward, [X]).line == line_with(backward, "= cache")
+
+
+def test_an_index_that_repeats_beside_a_slice_is_found():
+    def backward(d_y, _):
+        d_x = np.zeros_like(X)
+        d_x[:, [0, 0, 2]] += d_y
+        return d_x
+
+    location = check(lambda x: (x[:, [0, 0, 2]], None), backward, [X]).location
+    assert (location.line, location.slip) == (line_with(backward, "+= d_y"), "overwritten")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from minimtvc.debugger.fingerprints import Fingerprint, Fingerprints, Mark
+from minimtvc.debugger.fingerprints import Fingerprint, Fingerprints, Mark, is_real, mark
 from minimtvc.debugger.location import Quote
 from minimtvc.debugger.program import OUTPUT, Program, Run
 from minimtvc.debugger.tracing import Site
@@ -34,7 +34,7 @@ class Evidence:
         late = lines(self.backward)  # `return loss, d_w` is a line of both passes
         idle = late - lines(forward)
         self.prints = Fingerprints(program.functions, program.passes.loss, sizes, idle)
-        self.forward_values = {m for f, line, m in self.prints.values if (f, line) not in late}
+        self.forward_values = {m for t, m in self.prints.values if (t.function, t.line) not in late}
         # Work in place has two marks, of the term and of the sum. One that is true will do.
         self.right = {
             k
@@ -157,7 +157,10 @@ class Evidence:
         }
         unknown = [k for k in upstream if not self._is_cleared(k)]
         misnamed = [k for k, site in upstream.items() if self.belies_its_name(site)]
-        unknown += [k for k in misnamed if self.can_be_mended_at(upstream[k])]
+        misnamed = [k for k in misnamed if self.can_be_mended_at(upstream[k])]
+        if len({*unknown, *misnamed}) == len(misnamed) == 1:
+            return misnamed
+        unknown += misnamed
         unknown += [
             k for k in inputs if self.events[k].site not in self.reach and self._is_index(k)
         ]
@@ -224,6 +227,16 @@ class Evidence:
         if not later:
             return not any(found.is_whole or not name.isidentifier() for found in matches)
         return not matches and isinstance(getattr(later[0], "op", None), ast.Add)
+
+    def misread(self, event: int) -> list[int]:
+        """Where a name that this line reads was given another value than the forward pass's."""
+        moment = self.events[event][:2]
+        variables = self.program.run(kept=[moment]).snapshots[moment].variables
+        kept = {(tap.text, value) for tap, value in self.prints.values}
+        names = {text for text, _ in kept} & {n for n, x in variables.items() if is_real(x)}
+        changed = {name for name in names if (name, mark(variables[name])) not in kept}
+        copies = (k for k in self.inputs(event) if self.site_of(k).is_copy)
+        return [k for k in copies if changed & set(re.findall(r"\w+", self.site_of(k).name))]
 
     def last_verified(self, event: int) -> tuple[str, Quote, str] | None:
         for k in sorted((k for k in self.right if k < event), reverse=True):

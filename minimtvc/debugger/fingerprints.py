@@ -99,7 +99,7 @@ class Fingerprints:
             for number, (tap, value) in enumerate(seen)
             if value is not None and (taps[tap].function, taps[tap].line) not in idle
         }
-        self.values = {(taps[tap].function, taps[tap].line, mark(x)) for tap, x in used.values()}
+        self.values = {(taps[tap], mark(x)) for tap, x in used.values()}
         wanted = [
             (number, (k, count))
             for number, (tap, value) in used.items()

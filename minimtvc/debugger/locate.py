@@ -147,9 +147,14 @@ def _at_its_source(evidence: Evidence, trial: Trial) -> Trial:
     is_last_use = isinstance(site.statement, ast.Expr | ast.Return)
     is_movable = is_last_use or (slip == "missing_term" and not is_sum)
     makers = [k for k in evidence.inputs(event) if is_movable or evidence.hands_on(k)]
+    if evidence.hands_on(event) and not site.is_copy:  # what a helper has returned
+        makers += [evidence.first_made[mark] for mark in evidence.events[event].marks]
     suspects = [Suspect(*evidence.events[k][:2], 0) for k in makers if k in evidence.gradients]
     found = _search(evidence, suspects, {*trial.mended}, 0.15)
-    return found if found and found.edit.slip == slip else trial
+    if found and found.edit.slip == slip:
+        return found
+    suspects = [Suspect(*evidence.events[k][:2], 0) for k in evidence.misread(event)]
+    return _search(evidence, suspects, {*trial.mended}, 0.15) or trial
 
 
 def _in_the_cache(evidence: Evidence, rival: Trial | None) -> Trial | None:

@@ -73,9 +73,8 @@ def scope_of(site: Site, moments: list[tuple[Snapshot, Snapshot]]) -> Scope:
             texts += [f"{name}[{k}]" for k in range(len(held))]
         elif not callable(held):
             texts += [f"{name}.{field}" for field in getattr(held, "__dict__", ())]
-    steps = [
-        name for name in site.loop_variables if isinstance(variables.get(name), int | np.integer)
-    ]
+    integers = [n for n, x in variables.items() if type(x) is int or isinstance(x, np.integer)]
+    steps = [name for name in site.loop_variables if name in integers]
     sequences = [
         name
         for name, held in variables.items()
@@ -98,7 +97,7 @@ def scope_of(site: Site, moments: list[tuple[Snapshot, Snapshot]]) -> Scope:
     return Scope(
         values=list(values.values())[:MAX_VALUES],
         names=list(variables),
-        integers=[name for name, held in variables.items() if type(held) is int],
+        integers=integers,
         iterables=[name for name, held in variables.items() if isinstance(held, iterable)],
         indices=[
             written

@@ -54,6 +54,8 @@ def best_edit(
 
     doubled: runs the program with its gradients twice as large.
     """
+    if not suspects:
+        return None
     # Two edits can agree at one visit of a line, so its first and last are tried as well.
     tried = [
         [(site, k) for k in dict.fromkeys([visit, 0, len(program.visits[site]) - 1])]

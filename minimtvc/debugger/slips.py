@@ -114,10 +114,11 @@ def _statement_edits(site: Site, scope: Scope) -> Iterator[Edit]:
                 begun = f"{name} = locals().get({name!r}, 0) + ({whole})"
                 yield Edit(begun, "overwritten", detail, 1, line, True)
         if isinstance(target, ast.Subscript):
-            array, index = ast.unparse(target.value), ast.unparse(target.slice)
+            array = ast.unparse(target.value)
+            index = text_with(target, {target.value: ast.Name("np.s_")})
             detail = "An index that occurs twice is counted only once."
             yield Edit(
-                f"np.add.at({array}, np.s_[{index}], {value})",
+                f"np.add.at({array}, {index}, {value})",
                 "overwritten",
                 detail,
                 1.2,
@@ -135,6 +136,9 @@ def _statement_edits(site: Site, scope: Scope) -> Iterator[Edit]:
         for a, b in itertools.combinations(getattr(target, "elts", ()), 2):
             detail = f"They are {ast.unparse(a)} and {ast.unparse(b)}."
             yield Edit(text_with(statement, {a: b, b: a}), "swapped", detail, 1.2, line, True)
+    if len(targets := targets_of(statement)) > 1:
+        apart = "\n".join(f"{ast.unparse(target)} = {value}" for target in targets)
+        yield Edit(apart, "aliased", "Each name needs an array of its own.", 0.8, line, True)
     if isinstance(site.node, ATOMS):
         detail = f"It is {value} itself and no copy, so a change to one changes the other."
         new = text_with(statement, {site.node: ast.Name(f"{value}.copy()")})
@@ -487,6 +491,7 @@ def _term_changes(value: Value, scope: Scope, is_root: bool, is_formula: bool) -
         if g.shape[:1] != value.shape[:1]:
             continue
         terms = [f"{g.text} * {x.text}", f"{g.text} @ {x.text}", f"{g.text} * (1 - {x.text})"]
+        terms.append(f"{g.text} @ {x.text}.T")
         terms += (
             [f"{g.text} * {x.text}[{k}]" for k in range(x.shape[0]) if x.shape[0] < 4]
             if x.shape

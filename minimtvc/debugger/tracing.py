@@ -44,6 +44,8 @@ class Function:
         head, _, body = text.partition("\n")
         uses = f"\n    if 0: {', '.join(free)}" if free else ""
         inner = f"{head}{uses}\n{body}".replace("\n", "\n ")
+        if self.node.name not in free:  # or one that calls itself would gain a free variable
+            inner = f"global {self.node.name}\n {inner}"
         outer = compile(f"def _({', '.join(free)}):\n {inner}", "<traced>", "exec").co_consts[0]
         return next(
             constant
@@ -319,6 +321,8 @@ def _sites(function: Function, block: ast.AST, loops: tuple[str, ...]) -> Iterat
             yield Site(function, statement, statement.iter, "the loop", loops)
             yield from _sites(function, statement, (*loops, *_stored([statement.target])))
         elif isinstance(statement, ast.stmt):
+            if isinstance(statement, ast.If):
+                yield Site(function, statement, statement.test, "the condition", loops)
             yield from _sites(function, statement, loops)
 
 

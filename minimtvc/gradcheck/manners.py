@@ -96,7 +96,7 @@ def _of_an_object(layer: Any, inputs: dict[str, Any]) -> Pair:
     except InputError:
         raise
     except Exception:  # the check will meet it again, and say where it is
-        weights = {}
+        weights = {} if any(map(is_float, leaves(inputs).values())) else weights
     return forward, backward, inputs | weights
 
 
