@@ -181,11 +181,12 @@ def test_every_other_part_fits_the_model(name):
 
 
 @pytest.mark.slow
-def test_the_demo_learns_with_a_students_cell_and_attention(cli, tmp_path, monkeypatch):
+def test_the_demo_learns_with_a_students_cell_loop_and_attention(cli, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    for file in ("lstm_step.py", "attention.py"):
+    for file in ("lstm_step.py", "lstm_through_time.py", "attention.py"):
         Path(file).write_text(inspect.getsource(practice_answers))
-    status, out, _ = cli("demo", "--cell", "lstm-step", "--attention", "attention")
+    parts = ("--cell", "lstm-step", "--loop", "lstm-through-time", "--attention", "attention")
+    status, out, _ = cli("demo", *parts)
     assert status == 0 and int(out.split(" captions are true")[0].split()[-1]) >= 60
 
 
@@ -201,14 +202,6 @@ def test_a_students_time_loop_fits_the_model(name):
     batch = tiny_batch("captioning", np.random.default_rng(0))
     assert isinstance(graph.encoder.recurrent.leftward, loop)
     assert check_layer(graph, batch, method="directions").ok
-
-
-@pytest.mark.slow
-def test_the_demo_learns_with_a_students_time_loop(cli, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    Path("lstm_through_time.py").write_text(inspect.getsource(practice_answers))
-    status, out, _ = cli("demo", "--loop", "lstm-through-time")
-    assert status == 0 and int(out.split(" captions are true")[0].split()[-1]) >= 60
 
 
 def test_a_bug_hunt_checks_the_started_file_and_not_an_imported_class(tmp_path, monkeypatch):
