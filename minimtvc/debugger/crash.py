@@ -17,9 +17,8 @@ from minimtvc.debugger.tracing import Site, targets_of
 def crash_location(program: Program, trial: Trial | None) -> Location | None:
     """trial: an edit that mends everything, which may be on an earlier line."""
     run = program.base
-    number, visit, _ = run.events[-max(run.unfinished, 1)]
-    site = program.sites[number]
-    snapshot = program.run(kept=[(number, visit)]).snapshots[number, visit]
+    event = -max(run.unfinished, 1)
+    site, snapshot = program.sites[run.events[event].site], program.snapshot(event)
     error = "".join(traceback.format_exception_only(run.error)).strip()[:300]
     shapes = {text: evaluate(text, snapshot) for text in _operands(site, snapshot)}
     said = [f"{t} is {np.shape(x)}" for t, x in shapes.items() if isinstance(x, np.ndarray)]

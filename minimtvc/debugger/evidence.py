@@ -230,8 +230,7 @@ class Evidence:
 
     def misread(self, event: int) -> list[int]:
         """Where a name that this line reads was given another value than the forward pass's."""
-        moment = self.events[event][:2]
-        variables = self.program.run(kept=[moment]).snapshots[moment].variables
+        variables = self.program.snapshot(event).variables
         kept = {(tap.text, value) for tap, value in self.prints.values}
         names = {text for text, _ in kept} & {n for n, x in variables.items() if is_real(x)}
         changed = {name for name in names if (name, mark(variables[name])) not in kept}

@@ -10,7 +10,7 @@ import functools
 import logging
 import re
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import redirect_stdout
 from dataclasses import replace
 from io import StringIO
@@ -86,8 +86,8 @@ def _locate(evidence: Evidence, origin: int | None, wrong: set[str], left: set[s
         trial = _at_the_origin(evidence, trial, origin) or _at_its_source(evidence, trial)
         return _edited(evidence, trial, origin)
     lines = evidence.lines_left(origin, wrong)
-    doubtful = [Suspect(*evidence.events[k][:2], 0) for k in lines if k != origin]
-    if trial := _search(evidence, doubtful[:4], wrong, 0.3):  # they may not have had their turn
+    doubtful = [k for k in lines if k != origin]  # they may not have had their turn
+    if trial := _search_at(evidence, doubtful[:4], wrong, 0.3):
         return _edited(evidence, trial, origin)
     site, verified = evidence.site_of(lines[0]), evidence.last_verified(lines[0])
     where = location_of(site, None, verified=verified)
@@ -101,6 +101,13 @@ def _search(
     evidence: Evidence, suspects: list[Suspect], wrong: set[str], effort: float = 1
 ) -> Trial | None:
     return best_edit(evidence.program, suspects, wrong, evidence.is_true, evidence.doubled, effort)
+
+
+def _search_at(
+    evidence: Evidence, events: list[int], wrong: Iterable[str], effort: float
+) -> Trial | None:
+    suspects = [Suspect(*evidence.events[k][:2], 0) for k in events]
+    return _search(evidence, suspects, set(wrong), effort)
 
 
 def _suspects(evidence: Evidence, wrong: set[str], first: int | None) -> list[Suspect]:
@@ -135,7 +142,7 @@ def _at_the_origin(evidence: Evidence, trial: Trial, origin: int | None) -> Tria
     spoils = event in evidence.right and not any(map(evidence.is_true, trial.marks))
     if not (spoils or event > origin):
         return None
-    found = _search(evidence, [Suspect(*evidence.events[origin][:2], 0)], {*trial.mended}, 0.3)
+    found = _search_at(evidence, [origin], trial.mended, 0.3)
     return found if found and (spoils or any(map(evidence.is_true, found.marks))) else None
 
 
@@ -149,12 +156,10 @@ def _at_its_source(evidence: Evidence, trial: Trial) -> Trial:
     makers = [k for k in evidence.inputs(event) if is_movable or evidence.hands_on(k)]
     if evidence.hands_on(event) and not site.is_copy:  # what a helper has returned
         makers += [evidence.first_made[mark] for mark in evidence.events[event].marks]
-    suspects = [Suspect(*evidence.events[k][:2], 0) for k in makers if k in evidence.gradients]
-    found = _search(evidence, suspects, {*trial.mended}, 0.15)
+    found = _search_at(evidence, [k for k in makers if k in evidence.gradients], trial.mended, 0.15)
     if found and found.edit.slip == slip:
         return found
-    suspects = [Suspect(*evidence.events[k][:2], 0) for k in evidence.misread(event)]
-    return _search(evidence, suspects, {*trial.mended}, 0.15) or trial
+    return _search_at(evidence, evidence.misread(event), trial.mended, 0.15) or trial
 
 
 def _in_the_cache(evidence: Evidence, rival: Trial | None) -> Trial | None:
@@ -208,7 +213,9 @@ def _edited(evidence: Evidence, trial: Trial, origin: int | None) -> Location:
 
 
 def _step(program: Program, event: int) -> str:
-    moment = program.base.events[event][:2]
-    variables = program.run(kept=[moment]).snapshots[moment].variables
-    steps = [n for n in program.sites[moment[0]].loop_variables if type(variables.get(n)) is int]
+    site, variables = (
+        program.sites[program.base.events[event].site],
+        program.snapshot(event).variables,
+    )
+    steps = [n for n in site.loop_variables if type(variables.get(n)) is int]
     return ", ".join(f"{name} = {variables[name]}" for name in steps)

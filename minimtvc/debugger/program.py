@@ -127,6 +127,11 @@ class Program:
             events + begun[::-1], results, snapshots, min(turns, default=0), error, len(begun)
         )
 
+    def snapshot(self, event: int) -> Snapshot:
+        """The variables as they were when this event began."""
+        moment = self.base.events[event][:2]
+        return self.run(kept=[moment]).snapshots[moment]
+
     def reach(self, site: int, visit: int | None = None) -> Reach:
         """The other events, and the results, that depend on a site or on one visit of it."""
 

@@ -1,6 +1,7 @@
 """The code under test, seen as a function from named arrays to one long output vector."""
 
 import copy
+import functools
 import inspect
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple, Self
@@ -70,17 +71,21 @@ class Subject:
         sizes = {name: np.abs(self.inputs[name]).mean() or 1 for name in self.wrt}
         steps = {name: size * draw(size=self.inputs[name].shape) for name, size in sizes.items()}
 
+        @functools.cache
         def moved(distance: float) -> Array:
             t = 1e-4 + distance
             return self.output({name: self.inputs[name] + t * step for name, step in steps.items()})
 
+        def bend(h: float) -> float:
+            return float(np.abs(moved(0) - 2 * moved(h) + moved(2 * h)).max())
+
         with np.errstate(all="ignore"):
-            start, size = moved(0), np.abs(self.base).max()
-            slope = np.abs(moved(1e-4) - start).max() * 1e-3
-            bend, finer = (np.abs(start - 2 * moved(h) + moved(2 * h)).max() for h in (1e-7, 1e-8))
-            is_stuck = np.array_equal(start, moved(2e-7)) and slope > 1e-11 * size
-        is_curve = 50 * finer < bend < 200 * finer  # a curve's bend goes with the step's square
-        return bool(is_stuck or (bend > max(1e-2 * slope, 1e-10 * size) and not is_curve))
+            slope, size = np.abs(moved(1e-4) - moved(0)).max() * 1e-3, np.abs(self.base).max()
+            if np.array_equal(moved(0), moved(2e-7)) and slope > 1e-11 * size:
+                return True
+            is_bent = bool(bend(1e-7) > max(1e-2 * slope, 1e-10 * size))
+            # A curve's bend goes with the step's square, and that of rounding does not.
+            return is_bent and not 50 * bend(1e-8) < bend(1e-7) < 200 * bend(1e-8)
 
     def forward(self, changes: Mapping[str, Any] | None = None) -> Call:
         inputs = self._copies({**self.inputs, **(changes or {})})
