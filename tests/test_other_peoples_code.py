@@ -274,3 +274,12 @@ def test_an_index_that_repeats_beside_a_slice_is_found():
 
     location = check(lambda x: (x[:, [0, 0, 2]], None), backward, [X]).location
     assert (location.line, location.slip) == (line_with(backward, "+= d_y"), "overwritten")
+
+
+def test_a_tiny_constant_hides_no_gradient_that_was_not_returned():
+    def forward(p, b):
+        return np.log(p + 1e-7) + b, p
+
+    inputs = {"p": np.array([0.001, 0.002]), "b": np.ones(2)}
+    report = check(forward, lambda d, p: {"p": d / p}, inputs)
+    assert "tiny constant" in report.remarks[0] and report.verdict == "inconclusive"

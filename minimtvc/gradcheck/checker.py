@@ -87,7 +87,8 @@ def check(
         with tracing.without_small_constants(subject.output):
             exact = _examine(subject.at({}), None, None, seed, "central", False)
         if exact.ok:
-            report = replace(exact, remarks=(*exact.remarks, EPSILON_REMARK))
+            findings = report.findings | exact.findings  # the first has those that were left out
+            report = replace(exact, findings=findings, remarks=(*exact.remarks, EPSILON_REMARK))
     if is_one_function:  # it is given no d_output
         remarks = tuple(remark for remark in report.remarks if remark != contract.IGNORING)
         report = replace(report, remarks=remarks)
